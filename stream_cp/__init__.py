@@ -1,0 +1,1 @@
+"""Conformal prediction on Kafka streams."""

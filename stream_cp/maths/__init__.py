@@ -1,0 +1,1 @@
+"""Mathematics on plain arrays. Nothing here knows of models, messages or files."""

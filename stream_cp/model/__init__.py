@@ -1,0 +1,1 @@
+"""The model as served: features in, p-values and decisions out."""

@@ -1,0 +1,91 @@
+"""What a model's features are, and a batch of their raw values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
+
+MAX_FEATURES = 10_000
+"""Counting each element of a vector."""
+MAX_CLASSES = 1_000
+MAX_MAGNITUDE = float(np.finfo(np.float32).max)
+
+
+class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One named input. True and false are the numbers 1 and 0."""
+
+    name: str
+    kind: Literal["number", "category", "vector"]
+    width: int = 1
+
+
+class Schema(msgspec.Struct, frozen=True):
+    """The features in training order. It holds nothing learnt, so it outlives every repair."""
+
+    features: tuple[Feature, ...]
+
+    @property
+    def number_width(self) -> int:
+        return sum(feature.width for feature in self.features if feature.kind != "category")
+
+    @property
+    def category_names(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.kind == "category"]
+
+    def layout(self) -> Iterator[tuple[Feature, slice]]:
+        """Each feature with its columns: in `Rows.categories` for a category, else in `Rows.numbers`."""
+        used = {True: 0, False: 0}
+        for feature in self.features:
+            is_category = feature.kind == "category"
+            yield feature, slice(used[is_category], used[is_category] + feature.width)
+            used[is_category] += feature.width
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Raw feature values, one row an event. A missing number is NaN, and a missing category None."""
+
+    numbers: Floats
+    categories: Texts
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats) -> Self:
+        return cls(numbers, np.empty((len(numbers), 0), dtype=object))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Rows"]) -> Self:
+        return cls(
+            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.categories for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> "Rows":
+        return Rows(self.numbers[which], self.categories[which])
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """Rows with the name of each one's true class."""
+
+    schema: Schema
+    rows: Rows
+    labels: Texts
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> "Labelled":
+        return Labelled(self.schema, self.rows[which], self.labels[which])
+
+
+def class_indices(labels: Texts, classes: Sequence[str]) -> Ints:
+    """Each label's position among the classes, or -1 for a class that is not among them."""
+    position = {name: index for index, name in enumerate(classes)}
+    return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)

@@ -1,0 +1,1 @@
+"""What drives the services: polling, committing, signals and simulated time."""

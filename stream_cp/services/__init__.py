@@ -1,0 +1,1 @@
+"""The scorer, monitor and recalibrator: records and the time go in, records come out."""

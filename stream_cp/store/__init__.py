@@ -1,0 +1,1 @@
+"""Where bundles live, and which one serves."""

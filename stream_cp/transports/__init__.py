@@ -1,0 +1,1 @@
+"""Ways to reach topics, behind the one interface in `base`."""

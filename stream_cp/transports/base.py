@@ -1,0 +1,107 @@
+"""What the runner needs from a broker, and no more.
+
+Every reader sees committed records only. A passing fault (a broker restart, a rebalance) is the transport's to
+ride out; a fault in the settings is a `UserError`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import msgspec
+
+Partition = tuple[str, int]
+Headers = Sequence[tuple[str, bytes | None]]
+
+MAX_RECORD_BYTES = 1_000_000
+"""What every transport can send as one record (key, value and headers), under a broker's default limit."""
+
+
+class Record(msgspec.Struct, gc=False):
+    """One message. `partition` and `offset` are set on records that were read, and ignored when sending."""
+
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: Headers = ()
+    time: float | None = None
+    """Seconds since the epoch. When sending, None stands for now; when read, for a record without one."""
+    partition: int = -1
+    offset: int = -1
+
+
+class Topic(msgspec.Struct, frozen=True):
+    """A topic as it should be created. `retention` is in seconds; None leaves it to the broker."""
+
+    name: str
+    partitions: int = 1
+    compacted: bool = False
+    retention: float | None = None
+
+
+class Interrupted(Exception):
+    """The reader, writer or member lost its place: it was fenced, or a send or commit could not complete.
+
+    What it had not committed may be lost. Close it and open another, which resumes from the last commit.
+    """
+
+
+class Reader(Protocol):
+    """Reads every partition of some topics, outside any group."""
+
+    def poll(self, limit: int, timeout: float) -> list[Record]:
+        """Up to `limit` records. Waits for the first, and never for more."""
+
+    def behind(self) -> set[Partition]:
+        """The partitions not known to be read to their end. Cheap enough to ask after every poll."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def send(self, records: Sequence[Record]) -> None:
+        """Queues records, and blocks while the queue is full. Equal keys go to one partition, as in Java."""
+
+    def commit(self) -> None:
+        """Returns once the broker has all that was sent. A fenced writer's records appear now, at once."""
+
+    def close(self) -> None: ...
+
+
+class Member(Writer, Protocol):
+    """One member of a consumer group that reads, transforms and writes.
+
+    The caller sends the results of one poll before it polls again. `commit` then stores the read positions
+    with those results: in one transaction if exactly-once, else after them. A member that must give up
+    partitions commits by itself first. `close` commits nothing.
+    """
+
+    def poll(self, limit: int, timeout: float) -> list[Record]:
+        """As `Reader.poll`. A new group starts from the earliest offset."""
+
+
+class Lease(Protocol):
+    """A claim to be the one active instance of a service."""
+
+    def held(self) -> bool:
+        """Whether this instance leads. Does not block, and a long pause between calls does not lose it."""
+
+    def close(self) -> None: ...
+
+
+class Transport(Protocol):
+    def ensure_topics(self, topics: Sequence[Topic], *, create: bool) -> None:
+        """Creates the missing topics, or names them in an error if `create` is false."""
+
+    def extend_retention(self, topic: str, retention: float) -> None:
+        """Makes a topic keep records for at least this many seconds. Never shortens."""
+
+    def reader(self, topics: Sequence[str], start: Mapping[Partition, int]) -> Reader:
+        """Reads from the offsets in `start`, and other partitions from their earliest."""
+
+    def writer(self, fence: str | None = None) -> Writer:
+        """With `fence`, a transactional writer that interrupts every earlier one of that name."""
+
+    def member(self, group: str, topic: str, *, exactly_once: bool) -> Member: ...
+
+    def lease(self, group: str, topic: str) -> Lease:
+        """Held by whichever member of `group` is assigned partition 0 of `topic`."""
