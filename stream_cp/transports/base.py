@@ -9,6 +9,8 @@ from typing import Protocol
 
 import msgspec
 
+from stream_cp.errors import UserError
+
 Partition = tuple[str, int]
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -43,6 +45,21 @@ class Interrupted(Exception):
 
     What it had not committed may be lost. Close it and open another, which resumes from the last commit.
     """
+
+
+def missing_topics(topics: Sequence[Topic]) -> UserError:
+    names = ", ".join(f'"{topic.name}"' for topic in topics)
+    return UserError(f"these topics do not exist: {names}; create them, or let the services do so")
+
+
+def refuse_oversized(records: Sequence[Record]) -> None:
+    """Senders keep within `MAX_RECORD_BYTES`, so a record past it is a bug, which no retry would cure."""
+    for record in records:
+        size = len(record.value or b"") + len(record.key or b"")
+        for name, value in record.headers:
+            size += len(name) + len(value or b"")
+        if size > MAX_RECORD_BYTES:
+            raise OverflowError(f"a record of {size} bytes for {record.topic} is over {MAX_RECORD_BYTES}")
 
 
 class Reader(Protocol):
