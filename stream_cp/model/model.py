@@ -1,0 +1,77 @@
+"""A sealed student: raw rows in, scores and p-values out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from stream_cp.maths.arrays import Floats, Ints, Texts
+from stream_cp.maths.scores import Score
+from stream_cp.model.draws import Salt, uniform
+from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
+from stream_cp.model.seal import Seal
+
+
+class Student(Protocol):
+    @property
+    def slack(self) -> float:
+        """How far float rounding can move a row's score from one batch to another."""
+
+    def probabilities(self, rows: Rows) -> Floats:
+        """Rows × classes, finite for any rows of the schema."""
+
+    def unseen(self, categories: Texts) -> int:
+        """How many of these values are categories that it did not learn."""
+
+    def dump(self) -> bytes:
+        """Itself, without pickle."""
+
+
+class Scored(NamedTuple):
+    top: Ints
+    scores: Floats
+    sealed: Floats
+    """The p-values from the seal alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    classes: tuple[str, ...]
+    student: Student
+    score: Score
+    seal: Seal
+
+    def __call__(self, rows: Rows, ids: Sequence[str]) -> Scored:
+        probabilities = self.student.probabilities(rows)
+        draws = uniform(ids, Salt.SCORE) if self.score.randomised else None
+        scores = self.score.of_classes(probabilities, draws)
+        return Scored(probabilities.argmax(axis=1), scores, self.seal.p_values(scores))
+
+    def check(self) -> None:
+        """Raises `ValueError` unless the student, seal, schema and classes belong together."""
+        numbers = np.zeros((1, self.schema.number_width))
+        categories = np.full((1, len(self.schema.category_names)), None, dtype=object)
+        found = self.student.probabilities(Rows(numbers, categories)).shape[1]
+        if found != len(self.classes) or len(self.seal.knots) not in (1, found):
+            raise ValueError(f"its student or seal does not fit its {len(self.classes)} classes")
+
+    def sealed_again(self, data: Labelled, rng: np.random.Generator) -> "Model":
+        seal = seal_student(self.student, self.classes, self.score, data, rng, mondrian=self.seal.mondrian)
+        return replace(self, seal=seal)
+
+
+def seal_student(
+    student: Student,
+    classes: Sequence[str],
+    score: Score,
+    data: Labelled,
+    rng: np.random.Generator,
+    *,
+    mondrian: bool,
+) -> Seal:
+    """Seals a student on rows that nothing fitted or chosen has seen, not even their features."""
+    truth = class_indices(data.labels, classes)
+    scores = score.of_truth(student.probabilities(data.rows), truth, rng.random(len(data)))
+    return Seal.fit(scores, truth, len(classes), mondrian=mondrian, slack=student.slack)

@@ -1,0 +1,61 @@
+"""The live pointer: the one authority on which model serves.
+
+It is a log of numbered files, each created only if absent, so a move is a compare-and-swap on any store that
+can create a file exclusively. The highest number is in force, and the rest are the history.
+"""
+
+import msgspec
+
+from stream_cp.errors import UserError
+from stream_cp.store.files import Files
+
+KEPT_MOVES = 200
+_FOLDER = "live"
+
+
+class Pointer(msgspec.Struct, frozen=True, kw_only=True):
+    move: int
+    version: str
+    fallback: str | None
+    """What a rollback returns to."""
+    pinned: bool
+    """Set by hand: the recalibrator proposes models, but leaves the pointer alone."""
+    time: float
+    reason: str
+
+
+class PointerLog:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def moves(self) -> list[int]:
+        stems = (name.removesuffix(".json") for name in self._files.names(_FOLDER))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    def read(self, move: int) -> Pointer:
+        try:
+            return msgspec.json.decode(self._files.read(_path(move)), type=Pointer)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise UserError(
+                f"the live pointer {self._files.url}/{_path(move)} is corrupt ({error}); "
+                "delete it to return to the move before"
+            ) from error
+
+    def latest(self) -> Pointer | None:
+        if not (moves := self.moves()):
+            return None
+        return self.read(moves[-1])
+
+    def append(self, pointer: Pointer) -> bool:
+        """False if another writer made this move first."""
+        created = self._files.create(_path(pointer.move), msgspec.json.encode(pointer))
+        # A writer that slept through pruning can create an old number again, but that moves nothing.
+        return created and pointer.move > self.moves()[-1] - KEPT_MOVES
+
+    def prune(self) -> None:
+        for move in self.moves()[:-KEPT_MOVES]:
+            self._files.remove(_path(move))
+
+
+def _path(move: int) -> str:
+    return f"{_FOLDER}/{move:010}.json"

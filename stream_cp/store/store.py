@@ -1,0 +1,200 @@
+"""The model store: immutable bundles, and the pointer to the one that serves.
+
+A bundle's manifest is written last and removed first, so a version either exists whole or does not exist.
+"""
+
+import hashlib
+import re
+import secrets
+import time
+import zipfile
+from collections.abc import Callable
+
+import msgspec
+
+from stream_cp.errors import UserError, suggestion
+from stream_cp.model.model import Model, Student
+from stream_cp.model.seal import Seal
+from stream_cp.store.bundle import FORMAT, Bundle, Manifest, Provenance
+from stream_cp.store.files import Files
+from stream_cp.store.pointer import Pointer, PointerLog
+
+_VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
+_MANIFEST, _STUDENT, _SEAL, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class Store:
+    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
+        self._files = Files(url)
+        self._pointers = PointerLog(self._files)
+        self._clock = clock
+        self.url = self._files.url
+
+    def add(self, model: Model, provenance: Provenance, teacher: bytes | None = None) -> Bundle:
+        """Stores a new version, which does not serve until the pointer moves to it."""
+        number = max(map(_number, self._folders()), default=0) + 1
+        version = f"{number}-{secrets.token_hex(4)}"
+        parts = {_STUDENT: model.student.dump(), _SEAL: model.seal.dump()}
+        said = {name: getattr(provenance, name) for name in Provenance.__struct_fields__}
+        if teacher is not None:
+            parts[_TEACHER], said["teacher_in"] = teacher, version
+        manifest = Manifest(
+            **said,
+            format=FORMAT,
+            version=version,
+            created=self._clock(),
+            classes=model.classes,
+            schema=model.schema,
+            score=model.score,
+            seal=model.seal.id,
+            checksums={name: hashlib.sha256(data).hexdigest() for name, data in parts.items()},
+        )
+        parts[_MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
+        for name, data in parts.items():
+            self._files.create(f"models/{version}/{name}", data)
+        return Bundle(manifest, model)
+
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return [version for version in self._folders() if _MANIFEST in self._files.names(f"models/{version}")]
+
+    def find(self, name: str) -> str:
+        """The version that a person means by its whole name, or by its number."""
+        versions = self.versions()
+        found = [version for version in versions if name in (version, str(_number(version)))]
+        if len(found) != 1:
+            raise UserError(f'{self.url} has no one model "{name}"; {suggestion(name, found or versions)}')
+        return found[0]
+
+    def manifest(self, version: str) -> Manifest:
+        data = self._read(version, _MANIFEST)
+        try:
+            found = msgspec.json.decode(data, type=_Format).format
+            if found > FORMAT:
+                raise self._refusal(version, f"it has format {found}, newer than {FORMAT}; upgrade stream-cp")
+            manifest = msgspec.json.decode(data, type=Manifest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._refusal(version, f"its manifest is corrupt ({error})") from error
+        if manifest.version != version:
+            raise self._refusal(version, f"its manifest is that of {manifest.version}")
+        return manifest
+
+    def seal(self, manifest: Manifest) -> Seal:
+        data = self._part(manifest, _SEAL)
+        try:
+            return Seal.load(data)
+        except ValueError as error:
+            raise self._refusal(manifest.version, f"{_SEAL} is corrupt ({error})") from error
+
+    def load(self, version: str) -> Bundle:
+        manifest = self.manifest(version)
+        seal, data = self.seal(manifest), self._part(manifest, _STUDENT)
+        try:
+            model = Model(manifest.schema, manifest.classes, _student(manifest, data), manifest.score, seal)
+            model.check()
+        except (ValueError, LookupError, zipfile.BadZipFile) as error:
+            raise self._refusal(version, str(error)) from error
+        return Bundle(manifest, model)
+
+    def teacher(self, manifest: Manifest) -> bytes | None:
+        """The stored teacher that a model was distilled from, if it has one."""
+        if manifest.teacher_in is None:
+            return None
+        return self._part(self.manifest(manifest.teacher_in), _TEACHER)
+
+    def live(self) -> Pointer:
+        if (pointer := self.pointer()) is None:
+            raise UserError(
+                f"{self.url} holds no model; make one with `stream-cp train DATA --store {self.url}`"
+            )
+        return pointer
+
+    def pointer(self) -> Pointer | None:
+        return self._pointers.latest()
+
+    def history(self) -> list[Pointer]:
+        """The pointer's recent moves, oldest first."""
+        return [self._pointers.read(move) for move in self._pointers.moves()]
+
+    def move(
+        self,
+        expected: Pointer | None,
+        version: str,
+        *,
+        fallback: str | None,
+        reason: str,
+        pinned: bool = False,
+    ) -> Pointer | None:
+        """Makes a version live if the pointer is still `expected`. None if somebody else has moved it."""
+        move = expected.move + 1 if expected else 1
+        pointer = Pointer(
+            move=move, version=version, fallback=fallback, pinned=pinned, time=self._clock(), reason=reason
+        )
+        return pointer if self._pointers.append(pointer) else None
+
+    def promote(self, version: str, *, reason: str, pinned: bool = False) -> Pointer:
+        """Makes a version live, whatever serves now."""
+        while True:
+            old = self.pointer()
+            fallback = old and (old.fallback if old.version == version else old.version)
+            if new := self.move(old, version, fallback=fallback, reason=reason, pinned=pinned):
+                return new
+
+    def prune(self, keep: int) -> None:
+        """Removes what the recalibrator made, but for the newest `keep` of each step.
+
+        The live model, its fallback, the teachers of what stays, and whatever a person trained are kept.
+        """
+        pointer, kept, teachers = self.live(), dict[str, int](), set[str | None]()
+        for version in reversed(self.versions()):
+            try:
+                manifest = self.manifest(version)
+            except UserError:
+                continue  # What cannot be read may be a later release's, and is not ours to remove.
+            kept[manifest.step] = kept.get(manifest.step, 0) + 1
+            needed = version in (pointer.version, pointer.fallback, *teachers) or manifest.parent is None
+            if needed or kept[manifest.step] <= keep:
+                teachers.add(manifest.teacher_in)
+            else:
+                self._files.remove(f"models/{version}/{_MANIFEST}")
+                self._files.remove(f"models/{version}")
+        self._pointers.prune()
+
+    def _folders(self) -> list[str]:
+        return sorted(filter(_VERSION.fullmatch, self._files.names("models")), key=_number)
+
+    def _part(self, manifest: Manifest, name: str) -> bytes:
+        data = self._read(manifest.version, name)
+        if hashlib.sha256(data).hexdigest() != manifest.checksums.get(name):
+            raise self._refusal(manifest.version, f"{name} is corrupt or truncated: its checksum differs")
+        return data
+
+    def _read(self, version: str, name: str) -> bytes:
+        if not _VERSION.fullmatch(version):
+            raise self._refusal(version, "that is not the name of a version")
+        try:
+            return self._files.read(f"models/{version}/{name}")
+        except FileNotFoundError as error:
+            raise self._refusal(version, f"{name} is missing") from error
+
+    def _refusal(self, version: str, cause: str) -> UserError:
+        return UserError(f"cannot load model {version} from {self.url}: {cause}")
+
+
+def _number(version: str) -> int:
+    return int(version.partition("-")[0])
+
+
+def _student(manifest: Manifest, data: bytes) -> Student:
+    if manifest.recipe.student == "network":
+        from stream_cp.model.network import Network
+
+        return Network.load(data)
+    # Imported only now, so that a scorer with a network never loads scikit-learn.
+    from stream_cp.training.students import load_student
+
+    return load_student(data, manifest.recipe, manifest.schema, manifest.classes)
