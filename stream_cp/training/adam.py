@@ -1,0 +1,100 @@
+"""Fits a network to soft labels by Adam, on the cross-entropy, from whatever weights it has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cp.maths.arrays import Floats
+from stream_cp.model.network import Layer, Network
+
+_MOMENTUM, _MEMORY = 0.9, 0.99
+_FLUSH_EVERY = 128
+
+
+class Adam:
+    """Trains a copy of a network, one batch at a time."""
+
+    def __init__(self, network: Network) -> None:
+        self._start = network
+        # One flat buffer for all layers makes an update a few numpy calls, however deep the network.
+        self._values = np.concatenate(
+            [a.ravel() for layer in network.layers for a in layer], dtype=np.float32
+        )
+        self._gradient, self._mean, self._square = np.zeros((3, len(self._values)), np.float32)
+        self._layers, self._gradients = self._as_layers(self._values), self._as_layers(self._gradient)
+        self._steps = 0
+
+    def network(self) -> Network:
+        """The network as trained so far. Further steps leave it alone."""
+        return replace(self._start, layers=self._as_layers(self._values.copy()))
+
+    def step(self, encoded: Floats, targets: Floats, rate: float, *, decay: float = 0.0) -> None:
+        """One update from encoded rows and their class probabilities. A row counts as much as its targets sum to."""
+        self._backpropagate(encoded, targets)
+        self._steps += 1
+        gradient, mean, square = self._gradient, self._mean, self._square
+        mean *= _MOMENTUM
+        mean += gradient
+        square *= _MEMORY
+        square += np.square(gradient, out=gradient)
+        change = np.sqrt(square, out=gradient)
+        change += 1e-7
+        np.divide(mean, change, out=change)
+        mean_mass = (1 - _MOMENTUM**self._steps) / (1 - _MOMENTUM)
+        square_mass = (1 - _MEMORY**self._steps) / (1 - _MEMORY)
+        change *= rate * square_mass**0.5 / mean_mass
+        if decay:
+            self._values *= 1 - rate * decay
+        self._values -= change
+        if self._steps % _FLUSH_EVERY == 0:
+            # An idle unit's moments fade into subnormal floats, on which arithmetic is many times slower.
+            mean[np.abs(mean) < 1e-20] = 0
+            np.maximum(square, 1e-30, out=square)
+
+    def _backpropagate(self, encoded: Floats, targets: Floats) -> None:
+        inputs = [encoded]
+        for weights, bias in self._layers[:-1]:
+            hidden = inputs[-1] @ weights
+            hidden += bias
+            inputs.append(np.maximum(hidden, 0, out=hidden))
+        # Classes run down the first axis here, as numpy is slow to reduce over a short last one.
+        logits = np.ascontiguousarray((inputs[-1] @ self._layers[-1].weights + self._layers[-1].bias).T)
+        logits -= logits.max(axis=0)
+        odds = np.exp(np.maximum(logits, -30, out=logits), out=logits)
+        wanted = np.ascontiguousarray(targets.T, dtype=np.float32)
+        odds *= wanted.sum(axis=0) / odds.sum(axis=0)
+        odds -= wanted
+        odds /= len(encoded)
+        error, ones = odds.T, np.ones(len(encoded), np.float32)
+        for depth in reversed(range(len(inputs))):
+            np.matmul(inputs[depth].T, error, out=self._gradients[depth].weights)
+            np.matmul(ones, error, out=self._gradients[depth].bias)
+            if depth:
+                error = error @ self._layers[depth].weights.T
+                error *= inputs[depth] > 0
+
+    def _as_layers(self, flat: Floats) -> tuple[Layer, ...]:
+        arrays = [array for layer in self._start.layers for array in layer]
+        parts = np.split(flat, np.cumsum([array.size for array in arrays])[:-1])
+        views = [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
+        return tuple(map(Layer, views[::2], views[1::2]))
+
+
+def descend(
+    network: Network,
+    encoded: Floats,
+    targets: Floats,
+    rng: np.random.Generator,
+    *,
+    steps: int,
+    rate: float,
+    batch: int = 256,
+    decay: float = 0.0,
+) -> Network:
+    """Takes steps on random batches, at a rate that climbs briefly and then falls to nothing."""
+    adam = Adam(network)
+    for step in range(steps):
+        rows = rng.integers(len(encoded), size=batch)
+        share = min(20 * (step + 1) / steps, 1 - step / steps)
+        adam.step(encoded.take(rows, axis=0), targets.take(rows, axis=0), rate * share, decay=decay)
+    return adam.network()
