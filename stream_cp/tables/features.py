@@ -1,0 +1,31 @@
+"""Rows written back as the `features` objects of events."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_cp.model.schema import Rows, Schema
+
+EXACT_INTEGERS = 2**53
+
+
+def feature_records(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
+    """Ready for strict JSON: a missing value is None, and a whole number an int."""
+    missing = np.isnan(rows.numbers)
+    whole = (rows.numbers == np.trunc(rows.numbers)) & (np.abs(rows.numbers) <= EXACT_INTEGERS)
+    numbers = rows.numbers.astype(object)
+    numbers[whole] = rows.numbers[whole].astype(np.int64)
+    numbers[missing] = None
+    columns = []
+    for feature, span in schema.layout():
+        if feature.kind == "vector":
+            gaps = missing[:, span].all(axis=1)
+            columns.append(
+                [None if gap else row for gap, row in zip(gaps, numbers[:, span].tolist(), strict=True)]
+            )
+        else:
+            columns.append(
+                (rows.categories if feature.kind == "category" else numbers)[:, span.start].tolist()
+            )
+    names = [feature.name for feature in schema.features]
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]

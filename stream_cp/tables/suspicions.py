@@ -1,0 +1,135 @@
+"""What looks wrong in data that reads without error: ids among the features, leaks, and misspelt classes."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from stream_cp.maths.arrays import Floats, Ints
+from stream_cp.model.schema import Labelled
+
+ENOUGH_ROWS = 20
+"""With fewer, any column may be unique, or match the label, by chance."""
+NEARLY_ALL = 0.99
+ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|index|no)$|[a-z]I[dD]$")
+SHOWN = 5
+
+
+def suspicions(data: Labelled) -> list[str]:
+    """Warnings about training data. Each names the flag that fixes it."""
+    classes = _codes(pl.Series(data.labels.tolist(), dtype=pl.String))
+    found = []
+    for feature, span in data.schema.layout():
+        if feature.kind == "category":
+            values = pl.Series(data.rows.categories[:, span.start].tolist(), dtype=pl.String)
+        elif feature.kind == "number":
+            values = pl.Series(data.rows.numbers[:, span.start], nan_to_null=True)
+        else:
+            continue
+        if warning := _column_warning(feature.name, values, classes):
+            found.append(warning)
+    if len(found) > 2 * SHOWN:
+        found[2 * SHOWN :] = [
+            f"{len(found) - 2 * SHOWN:,} more columns are suspect; --drop those above to see them"
+        ]
+    return found + _twin_classes(data.labels.tolist())
+
+
+def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:
+    """A message if any label is not one of a model's classes, with the cause where it shows."""
+    counts = Counter(label for label in labels if label is not None)
+    known = set(classes)
+    unknown = [label for label, _ in counts.most_common() if label not in known]
+    if not unknown:
+        return None
+    message = (
+        f"{sum(counts[label] for label in unknown):,} of {counts.total():,} labels are not among the model's "
+        f"classes: found {_listed(unknown)}, but the model knows {_listed(classes)}."
+    )
+    by_gist = {_gist(name): name for name in classes}
+    twins = {label: by_gist[_gist(label)] for label in unknown if _gist(label) in by_gist}
+    if not twins:
+        return f"{message} If they are other names for its classes, give --label-map OLD=NEW."
+    if all(label == f"{name}." for label, name in twins.items()):
+        cause = "end in a full stop"
+    elif all(label.casefold() == name.casefold() for label, name in twins.items()):
+        cause = "differ in case"
+    else:
+        cause = "are spelt differently"
+    flags = " ".join(_label_map(*pair) for pair in list(twins.items())[:SHOWN])
+    return f"{message} The labels {cause}; give {flags}{' and so on' if len(twins) > SHOWN else ''}"
+
+
+def _column_warning(name: str, values: pl.Series, classes: Ints) -> str | None:
+    flag = shlex.quote(name)
+    distinct = values.n_unique()
+    if distinct == 1:
+        state = "is empty" if values[0] is None else "has the same value in every row"
+        return f'column "{name}" {state}, so it tells the model nothing; leave it out with --drop {flag}'
+    if len(values) < ENOUGH_ROWS:
+        return None
+    if distinct >= 0.95 * len(values) and (values.dtype == pl.String or _is_counter(name, values.to_numpy())):
+        return (
+            f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; '
+            f"name it with --id {flag}, or leave it out with --drop {flag}"
+        )
+    if _gives_away(values, distinct, classes):
+        return (
+            f'column "{name}" alone gives the label away; if it is not known before the label is, '
+            f"leave it out with --drop {flag}"
+        )
+    return None
+
+
+def _is_counter(name: str, numbers: Floats) -> bool:
+    """Whole numbers that run in order, leave few gaps, or go by an id's name."""
+    if not (numbers == np.trunc(numbers)).all():
+        return False
+    return bool((np.diff(numbers) > 0).all() or np.ptp(numbers) < 1.5 * len(numbers) or ID_NAME.search(name))
+
+
+def _gives_away(values: pl.Series, distinct: int, classes: Ints) -> bool:
+    """Whether a rule on this column alone removes nearly all the errors of guessing the commonest class."""
+    counts = np.bincount(classes)
+    allowed = (1 - NEARLY_ALL) * (len(classes) - counts.max())
+    if distinct <= len(classes) / 5 and distinct <= 10 * len(counts):
+        pairs = pl.DataFrame({"value": values, "class": classes}).group_by("value", "class").len()
+        return bool(len(classes) - pairs.group_by("value").agg(pl.max("len"))["len"].sum() < allowed)
+    if values.dtype == pl.String:
+        return False
+    # Where thresholds separate the classes, the label hardly changes along the sorted column.
+    # Ties are ordered by a hash of position, since the file itself may be sorted by class.
+    shuffle = pl.Series(np.arange(len(classes))).hash().to_numpy()
+    changes = np.count_nonzero(np.diff(classes[np.lexsort((shuffle, values.to_numpy()))]))
+    return bool(changes - (len(counts) - 1) < allowed)
+
+
+def _codes(labels: pl.Series) -> Ints:
+    return labels.rank("dense").to_numpy().astype(np.intp) - 1
+
+
+def _twin_classes(labels: list[str]) -> list[str]:
+    commonest: dict[str, str] = {}
+    return [
+        f'classes "{label}" and "{twin}" differ only in case or punctuation; '
+        f"if they are one class, give {_label_map(label, twin)}"
+        for label, _ in Counter(labels).most_common()
+        if (twin := commonest.setdefault(_gist(label), label)) != label
+    ]
+
+
+def _gist(label: str) -> str:
+    """A name less its case and idle punctuation. Signs stay: A+ is not A-, nor 1.5 the same as 15."""
+    gist = re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
+    return re.sub(r"""[\s_'"!]|[.,](?!\d)|(?<=[^\W\d])-(?=\w)""", "", gist)
+
+
+def _label_map(old: str, new: str) -> str:
+    return f"--label-map {shlex.quote(f'{old}={new}')}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names[:SHOWN]) + (", ..." if len(names) > SHOWN else "")
