@@ -1,0 +1,1 @@
+"""The faster client, confluent-kafka, which wraps librdkafka."""

@@ -1,0 +1,86 @@
+"""Topics and their offsets, through confluent-kafka."""
+
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future, wait
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
+
+from stream_cp.transports.base import Interrupted, Partition
+from stream_cp.transports.client import Mark
+from stream_cp.transports.confluent.faults import Faults, translated
+
+
+class ConfluentAdmin:
+    def __init__(self, config: dict[str, Any], patience: float) -> None:
+        self._patience = patience
+        self._faults = Faults()
+        with translated():
+            self._admin: Any = AdminClient(config | {"error_cb": self._faults.note, "logger": self._faults})
+
+    def partitions(self, topic: str) -> int:
+        asked = self._admin.describe_topics(TopicCollection([topic]), request_timeout=self._patience)
+        found = self._await(asked[topic], f"describing {topic}", KafkaError.UNKNOWN_TOPIC_OR_PART)
+        return len(found.partitions) if found else 0
+
+    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        asked = self._admin.create_topics([NewTopic(topic, partitions, config=dict(config))])
+        self._await(asked[topic], f"creating {topic}", KafkaError.TOPIC_ALREADY_EXISTS)
+
+    def setting(self, topic: str, name: str) -> str:
+        [asked] = self._admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
+        return str(self._await(asked, f"describing {topic}")[name].value)
+
+    def configure(self, topic: str, name: str, value: str) -> None:
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        change = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
+        [asked] = self._admin.incremental_alter_configs([change]).values()
+        self._await(asked, f"configuring {topic}")
+
+    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
+        spec = OffsetSpec.earliest() if mark == "earliest" else OffsetSpec.latest()
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED
+            if mark == "stable"
+            else IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=self._patience,
+        )
+        return {(p.topic, p.partition): self._await(f, f"listing {p.topic}").offset for p, f in asked.items()}
+
+    def close(self) -> None:
+        """The client has no `close`: it ends with its last reference."""
+        self._admin = None
+
+    def _await(self, future: Future[Any], doing: str, harmless: int | None = None) -> Any:
+        """A request only times out when the login fails. The cause comes by callback, to whoever polls."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            finished = wait([future], 0.05).done
+            self._admin.poll(0)
+            self._faults.check()
+            if finished:
+                break
+            if time.monotonic() > deadline:
+                raise Interrupted(self._faults.last)
+        with translated():
+            try:
+                return future.result()
+            except KafkaException as error:
+                cause = error.args[0]
+                if cause.code() == harmless:
+                    return None
+                text = (
+                    self._faults.last if cause.code() == KafkaError._TIMED_OUT else f"{doing}: {cause.str()}"
+                )
+                raise KafkaException(KafkaError(cause.code(), text)) from None
