@@ -1,0 +1,1 @@
+"""The monitor: joins labels to observations, and watches the outcomes."""

@@ -1,0 +1,159 @@
+"""What the monitor keeps for one seal: its tracked thresholds, its detectors, and the alarms that stand."""
+
+import math
+
+import msgspec
+import numpy as np
+from river.drift import ADWIN
+
+from stream_cp.maths.arrays import Bools
+from stream_cp.maths.conformal import P_UNITS
+from stream_cp.maths.tracker import Tracker
+from stream_cp.messages.columns import pack, unpack
+from stream_cp.messages.internal import Alarm, Observations, Outcomes, Thresholds
+from stream_cp.model.seal import Seal
+from stream_cp.services.monitor.detectors import ClassMisses, Finding, Misses, NewClasses, Promise, Sizes
+from stream_cp.services.monitor.flight import Flight
+from stream_cp.services.monitor.warning import EarlyWarning
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.watching import Watching
+from stream_cp.store.bundle import Manifest
+
+_SHARES = 5
+"""The budget is split evenly: misses, ADWIN, classes, set sizes and the early warning."""
+_BATCH = 512
+_LAPSE = 5000
+"""An alarm stands until its detector has been silent for this many labels."""
+
+
+class _Standing(msgspec.Struct):
+    alarm: Alarm
+    began: int
+    confirmed: int
+
+
+class _State(msgspec.Struct):
+    tracker: Tracker
+    classes: ClassMisses
+    warning: EarlyWarning
+    flight: Flight = msgspec.field(default_factory=Flight)
+    misses: Misses = msgspec.field(default_factory=Misses)
+    sizes: Sizes = msgspec.field(default_factory=Sizes)
+    new_classes: NewClasses = msgspec.field(default_factory=NewClasses)
+    standing: dict[str, _Standing] = {}
+    adwin_since: int = 0
+    published: Thresholds | None = None
+    published_at: int = 0
+
+
+class Watch:
+    def __init__(self, manifest: Manifest, seal: Seal, settings: Watching) -> None:
+        self._classes, self._seal, self._settings = manifest.classes, seal, settings
+        self._bar = math.log(_SHARES * settings.labels_per_false_alarm)
+        self._state = _State(
+            Tracker.start(len(seal.rows)),
+            ClassMisses.start(len(manifest.classes)),
+            EarlyWarning.start(manifest.schema),
+        )
+        self._promises: dict[bytes, Promise] = {}
+        self._adwin = self._new_adwin()
+
+    def learn(self, outcomes: Outcomes) -> list[Alarm]:
+        """The alarms that these outcomes newly raise."""
+        promise = self._promise(outcomes.source.policy)
+        batches = (outcomes[start : start + _BATCH] for start in range(0, len(outcomes), _BATCH))
+        return [alarm for batch in batches for alarm in self._learn(batch, promise)]
+
+    def observe(self, observations: Observations) -> list[Alarm]:
+        """An early warning, if these events complete one. It calls for no repair."""
+        risk = 1000 / (_SHARES * self._settings.labels_per_false_alarm)
+        finding = self._state.warning.observe(observations, risk) if len(observations) else None
+        return [Alarm("shift", self._seal.id, *finding)] if finding else []
+
+    @property
+    def standing(self) -> tuple[Alarm, ...]:
+        """The alarms that call for repair."""
+        labels = self._state.flight.labels
+        return tuple(
+            msgspec.structs.replace(entry.alarm, onset=labels - entry.began)
+            for entry in self._state.standing.values()
+        )
+
+    def thresholds(self) -> Thresholds | None:
+        """The snapshot to publish, under a new revision if anything has been learnt since the last."""
+        if not self._settings.track:
+            return None
+        state, tracker = self._state, self._state.tracker
+        if (learnt := int(tracker.seen.sum())) > state.published_at:
+            scores = tracker.thresholds(self._seal.thresholds(tracker.levels), state.flight.in_flight)
+            state.published = Thresholds(self._seal.id, state.flight.publish(), tracker.levels, scores)
+            state.published_at = learnt
+        return state.published
+
+    def state(self) -> bytes:
+        return pack(self._state)
+
+    def restore(self, saved: bytes) -> None:
+        self._state = state = unpack(saved, _State)
+        self._promises, self._adwin = {}, self._new_adwin()
+        depths = state.misses.depths
+        for depth in depths[max(len(depths) - (state.flight.labels - state.adwin_since), 0) :].tolist():
+            self._adwin.update(depth > 0)
+
+    def _learn(self, outcomes: Outcomes, promise: Promise) -> list[Alarm]:
+        state, truth, bar = self._state, outcomes.truth, self._bar
+        known = truth >= 0
+        state.flight.learn(outcomes.source.revision, len(truth))
+        if self._settings.track:
+            groups = truth[known].astype(np.intp) * self._seal.mondrian
+            p = outcomes.p[known] / P_UNITS
+            state.tracker.learn(groups, outcomes.score[known], p, state.flight.in_flight)
+
+        depths = promise.depths(truth, outcomes.sealed / P_UNITS)
+        below = state.misses.learn(promise, truth, depths, bar)
+        fallen = self._fall(promise, depths > 0)
+        return self._raise(
+            {
+                "new-class": state.new_classes.learn(outcomes.labels[~known].tolist(), state.flight.labels),
+                "coverage": below or fallen,
+                "class-coverage": state.classes.learn(promise, self._classes, truth, depths > 0, bar),
+                "set-size": state.sizes.learn(outcomes.raw_size, bar),
+            }
+        )
+
+    def _fall(self, promise: Promise, missed: Bools) -> Finding | None:
+        """ADWIN's view: misses have become more frequent than they were, and than δ allows."""
+        adwin, state, finding = self._adwin, self._state, None
+        for place, miss in enumerate(missed.tolist(), 1 - len(missed)):
+            adwin.update(miss)
+            if adwin.drift_detected:
+                state.adwin_since = state.flight.labels + place
+                count = min(int(adwin.width) - place, len(state.misses.depths))
+                if adwin.estimation > 1.25 * promise.deltas[state.misses.truth[-count:]].mean():
+                    finding = state.misses.finding(promise, count)
+        return finding
+
+    def _raise(self, findings: dict[str, Finding | None]) -> list[Alarm]:
+        standing, labels, raised = self._state.standing, self._state.flight.labels, []
+        for kind, finding in findings.items():
+            if finding and kind in standing:
+                standing[kind].confirmed = labels
+            # Where coverage has fallen, failing classes and growing sets are the same news.
+            elif finding and (kind == "new-class" or "coverage" not in standing):
+                raised.append(Alarm(kind, self._seal.id, *finding))
+                standing[kind] = _Standing(raised[-1], labels - finding.onset, labels)
+        self._state.standing = {
+            k: entry for k, entry in standing.items() if labels - entry.confirmed < _LAPSE
+        }
+        return raised
+
+    def _promise(self, policy: Policy) -> Promise:
+        deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self._classes])
+        if (key := deltas.tobytes()) not in self._promises:
+            self._promises[key] = Promise(deltas, self._seal.rows)
+            # Served p-values are whole millionths, so this is the same cut as δ, and survives their rounding.
+            self._state.tracker.include(np.floor(deltas * P_UNITS + 1e-6) / P_UNITS)
+        return self._promises[key]
+
+    def _new_adwin(self) -> ADWIN:
+        return ADWIN(delta=1000 / (_SHARES * self._settings.labels_per_false_alarm))
