@@ -17,8 +17,8 @@ Normalisation = Literal["top", "dempster", "yager"]
 def normalise(p_values: ArrayLike, method: Normalisation = "top", *, top: Ints | None = None) -> Floats:
     """A possibility distribution that is nowhere below the p-values, and is 1 at the top class.
 
-    `top` raises that class alone, `dempster` first divides by the largest p-value, and `yager` first adds what
-    the largest lacks. The top class is the one with the largest p-value, unless it is given.
+    `top` raises that class alone, `dempster` first divides by the largest p-value, and `yager` first adds
+    what the largest lacks. The top class is the one with the largest p-value, unless it is given.
     """
     possibility: Floats = np.array(p_values, dtype=np.float64)
     highest = possibility.argmax(axis=-1) if top is None else np.asarray(top)

@@ -22,8 +22,9 @@ def p_values(calibration: Floats, scores: Floats, *, paper: bool = False) -> Flo
 
 
 def round_up(p: Floats) -> Floats:
-    """To whole millionths, which print short. A larger p-value only widens a set, so the guarantee survives."""
-    return np.maximum(np.ceil(p * P_UNITS - 1e-7), 1) / P_UNITS
+    """To whole millionths, which print short. A larger p-value only widens a set, so the promise holds."""
+    units: Floats = np.maximum(np.ceil(p * P_UNITS - 1e-7), 1)
+    return units / P_UNITS
 
 
 def rows_needed(delta: float) -> int:

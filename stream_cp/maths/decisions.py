@@ -60,7 +60,7 @@ def _drop_dominated(kept: Bools, possibility: Floats, costs: Floats) -> None:
 
 
 def _drop_inadmissible(kept: Bools, possibility: Floats, costs: Floats) -> None:
-    """E-admissibility: an act stays if it is the cheapest under some one probability that the beliefs allow."""
+    """E-admissibility: an act stays if it is the cheapest under some probability that the beliefs allow."""
     # Of two maximal acts each is somewhere the cheaper, so only three or more leave a doubt.
     for row in np.flatnonzero(kept.sum(axis=1) > 2):
         order, mass = masses(possibility[row])
@@ -71,7 +71,7 @@ def _drop_inadmissible(kept: Bools, possibility: Floats, costs: Floats) -> None:
 
 
 def _is_somewhere_cheapest(excess: Floats, tails: Floats) -> bool:
-    """Whether a probability exists, with each tail sum within its possibility, that makes no excess positive."""
+    """Whether some probability, each tail sum within its possibility, makes no excess positive."""
     from scipy.optimize import linprog
 
     ones = np.ones((len(tails), len(tails)))

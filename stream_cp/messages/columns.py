@@ -1,8 +1,8 @@
 """Batches held column by column, and their packing for the internal topics. Only plain values travel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -58,13 +58,13 @@ pack: Callable[[object], bytes] = msgspec.msgpack.Encoder(enc_hook=_flatten).enc
 
 
 @cache
-def _decoder(kind: type) -> msgspec.msgpack.Decoder[Any]:
+def _decoder(kind: Hashable) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(kind, dec_hook=_restore)
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
     """Raises `msgspec.DecodeError` for anything else. The arrays are read-only."""
-    decoded: T = _decoder(kind).decode(data)
+    decoded: T = _decoder(cast(Hashable, kind)).decode(data)
     return decoded
 
 

@@ -16,6 +16,7 @@ class Source(msgspec.Struct, frozen=True):
     revision: int
     classes: tuple[str, ...]
     policy: Policy
+    audit_share: float = 0.0
 
 
 class Observations(Columns, frozen=True):
@@ -36,7 +37,7 @@ class Observations(Columns, frozen=True):
 
 
 class Outcomes(Columns, frozen=True):
-    """Observations from one source, joined to their labels."""
+    """Observations from one source, joined to their labels. P-values are in whole millionths."""
 
     source: Source
     times: np.ndarray
@@ -82,6 +83,8 @@ class Examples(msgspec.Struct, frozen=True):
     outcomes: Outcomes
     alarms: tuple[Alarm, ...] = ()
     """Every alarm that stands against the outcomes' seal, repeated until that seal is replaced."""
+    tracked: bool = True
+    """Whether thresholds are being tracked. A refreshed model has no other guarantee."""
 
 
 class Thresholds(msgspec.Struct, frozen=True):
@@ -98,3 +101,5 @@ class Control(msgspec.Struct, frozen=True):
 
     share: float = 1.0
     thresholds: tuple[Thresholds, ...] = ()
+    author: str = ""
+    """Which monitor state wrote it. A monitor that finds another's name here knows that it is behind."""

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_cp.maths.arrays import Floats
+from stream_cp.maths.arrays import Floats, Ints
 
 
 class Salt(IntEnum):
@@ -17,7 +17,15 @@ class Salt(IntEnum):
     AUDIT = 0xA0D1_7B63
 
 
-def uniform(ids: Sequence[str], salt: Salt) -> Floats:
+def hashes(ids: Sequence[str], salt: Salt) -> Ints:
+    """63 bits for each id, which is what SQLite's integers hold."""
     seed = int(salt)
-    hashes = np.array([xxh3_64_intdigest(id.encode(), seed) for id in ids], dtype=np.uint64)
-    return (hashes >> np.uint64(11)) / 2.0**53
+    return np.array([xxh3_64_intdigest(id.encode(), seed) >> 1 for id in ids], dtype=np.int64)
+
+
+def to_uniform(hashed: Ints) -> Floats:
+    return (hashed >> 10) / 2.0**53
+
+
+def uniform(ids: Sequence[str], salt: Salt) -> Floats:
+    return to_uniform(hashes(ids, salt))

@@ -1,4 +1,4 @@
-"""A bundle: one immutable version of a model, with the manifest that says what it is and where it came from."""
+"""A bundle: one immutable version of a model, with a manifest that says what it is and how it was made."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -30,7 +30,7 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     frozen_teacher: bool = False
     """The user fitted the teacher, or only logged it: it is never refitted, and nothing is refreshed."""
     teacher_in: str | None = None
-    """The version whose folder holds this model's teacher, if any does. The store fills it for a new teacher."""
+    """The version whose folder holds this model's teacher, if any. The store fills it for a new teacher."""
     quality: dict[str, Any] = {}
 
 

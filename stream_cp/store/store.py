@@ -140,7 +140,7 @@ class Store:
         """Makes a version live, whatever serves now."""
         while True:
             old = self.pointer()
-            fallback = old and (old.fallback if old.version == version else old.version)
+            fallback = None if old is None else old.fallback if old.version == version else old.version
             if new := self.move(old, version, fallback=fallback, reason=reason, pinned=pinned):
                 return new
 

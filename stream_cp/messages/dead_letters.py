@@ -1,0 +1,42 @@
+"""Dead letters: a message's original bytes, with the cause and where it came from in headers."""
+
+from stream_cp.transports.base import MAX_RECORD_BYTES, Headers, Record
+
+CAUSE, TOPIC, PARTITION, OFFSET, TRUNCATED = (
+    f"stream-cp-{name}" for name in ("cause", "topic", "partition", "offset", "truncated")
+)
+_OURS = (CAUSE, TOPIC, PARTITION, OFFSET, TRUNCATED)
+_HEADER_OVERHEAD = 10
+
+
+def dead_letter(record: Record, cause: str, topic: str) -> Record:
+    ours = {CAUSE: cause[:1000], TOPIC: record.topic, PARTITION: record.partition, OFFSET: record.offset}
+    letter = Record(
+        topic,
+        # A record needs a key or a value.
+        b"" if record.key is None and record.value is None else record.value,
+        record.key,
+        [*_theirs(record.headers), *((name, str(value).encode()) for name, value in ours.items())],
+    )
+    if size(letter) <= MAX_RECORD_BYTES:
+        return letter
+    # The headers still point at the whole original.
+    headers = [*letter.headers[-len(ours) :], (TRUNCATED, str(size(record)).encode())]
+    return Record(topic, (record.value or b"")[: MAX_RECORD_BYTES // 2], (record.key or b"")[:1000], headers)
+
+
+def original(letter: Record) -> Record | None:
+    """The message to send again, or None if the letter does not hold all of it."""
+    headers = dict(letter.headers)
+    if TRUNCATED in headers or not (topic := headers.get(TOPIC)):
+        return None
+    return Record(topic.decode(errors="replace"), letter.value, letter.key, _theirs(letter.headers))
+
+
+def size(record: Record) -> int:
+    headers = sum(len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD for name, value in record.headers)
+    return len(record.value or b"") + len(record.key or b"") + headers
+
+
+def _theirs(headers: Headers) -> Headers:
+    return [(name, value) for name, value in headers if name not in _OURS]

@@ -1,0 +1,96 @@
+"""One event's features, in whatever form they came, as values in the order of `Rows`."""
+
+import math
+import reprlib
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_cp.maths.arrays import Floats
+from stream_cp.messages.values import ABSENT, BadMessage, field, number, text
+from stream_cp.model.schema import MAX_MAGNITUDE, Feature, Rows, Schema
+
+Values = Sequence[Any]
+"""The numbers and vectors in training order, then the categories."""
+
+
+class FeatureReader:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
+        self._numeric = [feature for feature in self.order if feature.kind != "category"]
+        self._has_vectors = any(feature.kind == "vector" for feature in self._numeric)
+        self._width = schema.number_width
+        self._pack = struct.Struct(f"{self._width}d").pack
+
+    def values(self, features: Any) -> Values:
+        """From a record of named features, or one array in training order."""
+        if isinstance(features, list | tuple):
+            features = self._named(features)
+        if not isinstance(features, Mapping):
+            raise BadMessage(f'"features" must be an object or an array, not {reprlib.repr(features)}')
+        found = [field(features, feature.name) for feature in self.order]
+        if all(value is ABSENT for value in found):
+            wanted = reprlib.repr([feature.name for feature in self.schema.features])
+            raise BadMessage(
+                f"none of the model's features: it has {reprlib.repr(list(features))}, not {wanted}"
+            )
+        return [_checked(feature, value) for feature, value in zip(self.order, found, strict=True)]
+
+    def rows(self, events: Sequence[Values]) -> Rows:
+        split, width = len(self._numeric), len(self.order)
+        if split == width:
+            return Rows.of_numbers(self._numbers(events))
+        categories = [[(value or "").strip() or None for value in event[split:]] for event in events]
+        return Rows(
+            self._numbers([event[:split] for event in events]),
+            np.array(categories, dtype=object).reshape(len(events), width - split),
+        )
+
+    def overflows(self, rows: Rows) -> dict[int, str]:
+        """The rows that hold a number too large for any model, each with its cause."""
+        too_large = np.abs(rows.numbers) > MAX_MAGNITUDE
+        if not too_large.any():
+            return {}
+        names = [feature.name for feature in self._numeric for _ in range(feature.width)]
+        return {
+            row: f'the feature "{names[column]}" overflows: its magnitude is past {MAX_MAGNITUDE:.1e}'
+            for row, column in np.argwhere(too_large).tolist()
+        }
+
+    def _numbers(self, events: Sequence[Values]) -> Floats:
+        if self._has_vectors:
+            events = [[x for v in event for x in (v if type(v) is list else (v,))] for event in events]
+        try:
+            numbers = np.frombuffer(b"".join([self._pack(*event) for event in events]))
+        except struct.error:
+            # Packing is three times as fast, but only numpy reads a null as NaN.
+            numbers = np.array(events, dtype=np.float64)
+        return numbers.reshape(len(events), self._width)
+
+    def _named(self, array: Values) -> dict[str, Any]:
+        features = self.schema.features
+        spread = sum(feature.width for feature in features)
+        if len(array) not in (len(features), spread):
+            raise BadMessage(f'"features" has {len(array)} values, and the model takes {len(features)}')
+        named, start = {}, 0
+        for feature in features:
+            is_spread = len(array) == spread and feature.width > 1
+            named[feature.name] = array[start : start + feature.width] if is_spread else array[start]
+            start += feature.width if is_spread else 1
+        return named
+
+
+def _checked(feature: Feature, value: Any) -> Any:
+    what = f'the feature "{feature.name}"'
+    if feature.kind == "category":
+        return text(value, what)
+    if feature.kind == "number":
+        return number(value, what)
+    if value is None or value is ABSENT:
+        return [math.nan] * feature.width
+    if not isinstance(value, list | tuple) or len(value) != feature.width:
+        raise BadMessage(f"{what} must be an array of {feature.width} numbers, not {reprlib.repr(value)}")
+    return [number(element, what) for element in value]

@@ -1,0 +1,109 @@
+"""The prediction message, built for a whole batch at once."""
+
+from collections.abc import Iterable, Sequence
+from itertools import repeat, starmap
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Bools, Floats
+from stream_cp.messages.values import struct_with_keys
+from stream_cp.model.decider import Decider, Verdicts
+from stream_cp.model.draws import Salt, uniform
+from stream_cp.settings.scoring import Output
+
+
+class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    model: str
+    revision: int
+    delta: float
+    prediction: str
+    possibility: dict[str, float]
+    credibility: float
+    belief: float
+    set: Sequence[str]
+    decision: str | None
+    acts: Sequence[str] | None = None
+    p_values: dict[str, float] | None = None
+    class_delta: dict[str, float] | None = None
+    sparse: float | None = None
+    audit: bool | None = None
+    fields: dict[str, Any] | None = None
+
+
+encode = msgspec.json.Encoder().encode
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class PredictionWriter:
+    def __init__(self, version: str, decider: Decider, output: Output) -> None:
+        self._version, self._policy, self._output = version, decider.policy, output
+        self._classes = np.array(decider.classes, dtype=object)
+        self._acts = np.array([*decider.acts, None], dtype=object)
+        self._singletons = [(name,) for name in decider.classes]
+        self._by_class = struct_with_keys(decider.classes, [float] * len(decider.classes))
+
+    def audited(self, ids: Sequence[str]) -> Bools:
+        share = self._output.audit_share
+        return uniform(ids, Salt.AUDIT) < share if share else np.zeros(len(ids), dtype=bool)
+
+    def __call__(
+        self, ids: Sequence[str], verdicts: Verdicts, revision: int = 0, copied: Sequence[dict[str, Any]] = ()
+    ) -> list[Prediction]:
+        output, absent = self._output, repeat(None)
+        rows, top = np.arange(len(ids)), verdicts.top
+        rivals = verdicts.possibility.copy()
+        rivals[rows, top] = 0
+        shown = verdicts.sets | (verdicts.possibility > output.sparse) if output.sparse else None
+        columns: tuple[Iterable[Any], ...] = (
+            ids,
+            repeat(self._version),
+            repeat(revision),
+            repeat(self._policy.delta),
+            self._classes[top].tolist(),
+            self._per_class(verdicts.possibility, shown),
+            verdicts.p[rows, top].tolist(),
+            (1 - rivals.max(axis=1)).round(6).tolist(),
+            self._sets(verdicts),
+            self._acts[verdicts.decision].tolist(),
+            absent
+            if verdicts.kept is None
+            else _split(self._acts[verdicts.kept.nonzero()[1]], verdicts.kept),
+            self._per_class(verdicts.p, shown) if output.p_values else absent,
+            repeat(self._policy.class_delta or None),
+            repeat(output.sparse or None),
+            self.audited(ids).tolist() if output.audit_share else absent,
+            copied or absent,
+        )
+        return list(map(Prediction, *columns))
+
+    def _per_class(self, values: Floats, shown: Bools | None) -> Iterable[Any]:
+        if shown is None and self._by_class:
+            return starmap(self._by_class, values.tolist())
+        if shown is None:
+            shown = np.ones(values.shape, dtype=bool)
+        names = _split(self._classes[shown.nonzero()[1]], shown)
+        return map(dict, map(zip, names, _split(values[shown], shown)))
+
+    def _sets(self, verdicts: Verdicts) -> list[Sequence[str]]:
+        """Each set from most to least possible, the top class first among equals."""
+        sets: list[Sequence[str]] = [self._singletons[top] for top in verdicts.top.tolist()]
+        several = np.flatnonzero(verdicts.sets.sum(axis=1) > 1)
+        if len(several):
+            members = verdicts.sets[several]
+            row, column = members.nonzero()
+            is_rival = column != verdicts.top[several][row]
+            order = np.lexsort((is_rival, -verdicts.possibility[several[row], column], row))
+            for index, names in zip(
+                several.tolist(), _split(self._classes[column[order]], members), strict=True
+            ):
+                sets[index] = names
+        return sets
+
+
+def _split(flat: np.ndarray, mask: Bools) -> list[list[Any]]:
+    """The values picked by a mask, as one list a row."""
+    values, ends = flat.tolist(), mask.sum(axis=1).cumsum().tolist()
+    return [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]

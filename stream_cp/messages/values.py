@@ -1,0 +1,115 @@
+"""The values in users' messages, read leniently, with a cause for each one that cannot be read."""
+
+import math
+import re
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from stream_cp.errors import UserError
+
+MAX_MESSAGE_BYTES = 900_000
+MAX_NAME_LENGTH = 1_000
+MAX_DEPTH = 32
+
+ABSENT: Any = object()
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""What msgspec raises for bytes that it cannot decode."""
+
+_NOT_A_NUMBER = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)\b")
+
+
+class BadMessage(UserError):
+    """One message cannot be used. It becomes a dead letter, and its neighbours carry on."""
+
+
+def parse(value: bytes | None) -> dict[str, Any]:
+    if value is None:
+        raise BadMessage("a tombstone: the message has no value")
+    if len(value) > MAX_MESSAGE_BYTES:
+        raise BadMessage(f"too large: {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}")
+    try:
+        parsed = msgspec.json.decode(value)
+    except UnicodeDecodeError as error:
+        raise BadMessage("not valid UTF-8") from error
+    except RecursionError as error:
+        raise BadMessage(f"nested more than {MAX_DEPTH} deep") from error
+    except msgspec.DecodeError as error:
+        hint = "; JSON has no NaN or Infinity, so send null" if _NOT_A_NUMBER.search(value) else ""
+        raise BadMessage(f"not valid JSON: {error}{hint}") from error
+    if not isinstance(parsed, dict):
+        raise BadMessage(f"not a JSON object: {reprlib.repr(parsed)}")
+    if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+        _check_depth(parsed)
+    return parsed
+
+
+def _check_depth(parsed: Any) -> None:
+    level = [parsed]
+    for _ in range(MAX_DEPTH):
+        inside = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+        level = [item for item in inside if isinstance(item, dict | list)]
+    if level:
+        raise BadMessage(f"nested more than {MAX_DEPTH} deep")
+
+
+def field(record: Mapping[str, Any], path: str) -> Any:
+    """The field of this very name or, where dots lead into nested records, that one. Else `ABSENT`."""
+    if path in record:
+        return record[path]
+    for dot in (index for index, char in enumerate(path) if char == "."):
+        inner = record.get(path[:dot])
+        if isinstance(inner, Mapping) and (found := field(inner, path[dot + 1 :])) is not ABSENT:
+            return found
+    return ABSENT
+
+
+def text(value: Any, what: str) -> str | None:
+    """A category or a name. The number 1, the number 1.0 and the string "1" are the same."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or value is ABSENT or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, int | float):
+        return str(value)
+    raise BadMessage(f"{what} must be a string or a number, not {reprlib.repr(value)}")
+
+
+def name(value: Any, what: str) -> str:
+    """An id or a class name."""
+    found = text(value, what)
+    if found is None:
+        raise BadMessage(f"{what} is missing or empty")
+    if len(found) > MAX_NAME_LENGTH:
+        raise BadMessage(f"{what} has {len(found):,} characters, and the limit is {MAX_NAME_LENGTH:,}")
+    return found
+
+
+def number(value: Any, what: str) -> float:
+    """NaN for a missing value. A number written as a string counts, and so do true and false."""
+    if isinstance(value, str):
+        value = {"": None, "true": 1, "false": 0}.get(value.strip().lower(), value)
+    if value is None or value is ABSENT:
+        return math.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        raise BadMessage(f"{what} must be a number, not {reprlib.repr(value)}") from None
+
+
+def struct_with_keys(keys: Sequence[str], types: Sequence[Any]) -> type[msgspec.Struct] | None:
+    """A struct for a JSON object with these keys: far faster than a dict. None if msgspec cannot name one."""
+    fields = [f"f{index}" for index in range(len(keys))]
+    rename = dict(zip(fields, keys, strict=True))
+    try:
+        return msgspec.defstruct("Object", list(zip(fields, types, strict=True)), rename=rename, gc=False)
+    except ValueError:
+        return None

@@ -1,0 +1,58 @@
+"""The share of events that the monitor can afford to keep for a whole horizon.
+
+Evicting the oldest events would join nothing when rate × delay outgrows the disk, so it is the share that
+gives way, never the horizon.
+"""
+
+import math
+
+import msgspec
+
+_FREE = 0.25
+"""Until this much of the budget is used, every event is kept."""
+_TARGET = 0.75
+_FULL = 0.8
+"""Past this nothing more is stored. The rest of the budget is for SQLite's journal."""
+_GAIN = 4
+_LEAST_SHARE = 1e-4
+_INDEX_BYTES = 110
+
+
+class Budget(msgspec.Struct):
+    share: float = 1.0
+    offered: float = 0.0
+    """The bytes that all events would have taken, and the seconds they took, both fading."""
+    elapsed: float = 0.0
+    updated: float | None = None
+    lows: tuple[float, float] = (1.0, 1.0)
+    """The least share in the last whole horizon, and in this one."""
+    period: int = 0
+
+    def offer(self, events: int, size: int, share: float) -> None:
+        self.offered += (size + events * _INDEX_BYTES) / share
+
+    def update(self, used: float, budget: int, horizon: float, now: float) -> None:
+        """`used` is the share of the budget in use. The inflow allowed is in proportion to the room left."""
+        step = 0.0 if self.updated is None else max(now - self.updated, 0)
+        fade = math.exp(-step / (horizon / 50))
+        self.offered, self.elapsed = self.offered * fade, (self.elapsed + step) * fade
+        self.updated = now if self.updated is None else max(now, self.updated)
+        share = 1.0
+        if used > _FREE and self.offered:
+            allowed = _GAIN * (_TARGET - used) * budget / horizon
+            share = min(max(allowed * self.elapsed / self.offered, _LEAST_SHARE), 1.0)
+        # Each change is a message to every scorer, so small ones are not made.
+        if share == 1 or abs(math.log(share / self.share)) > 0.1:
+            self.share = share
+        if (period := int(now // horizon)) > self.period:
+            self.period, self.lows = period, (self.lows[1], self.share)
+        self.lows = (self.lows[0], min(self.lows[1], self.share))
+
+    @property
+    def least_share(self) -> float:
+        """An event drawn below this was sampled, whenever in the horizon it came."""
+        return min(self.lows)
+
+    @staticmethod
+    def is_full(used: float) -> bool:
+        return used > _FULL

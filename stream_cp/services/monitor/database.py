@@ -1,0 +1,82 @@
+"""The monitor's disk: its state, its read positions and its unsent outputs, which commit together."""
+
+import secrets
+import sqlite3
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from stream_cp.errors import UserError
+from stream_cp.messages.columns import pack, unpack
+from stream_cp.transports.base import Partition, Record
+
+T = TypeVar("T")
+
+FORMAT = 1
+_PAGE = 4096
+_TABLES = """
+    CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS outbox (records BLOB NOT NULL);
+"""
+
+
+class Database:
+    """Without a path it is a temporary file. Every change waits in one transaction for `commit`."""
+
+    def __init__(self, path: Path | None, budget: int) -> None:
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        self.sql = sqlite3.connect(path or "", timeout=1)
+        journal = min(budget // 20, 64_000_000)
+        try:
+            # An exclusive lock spares the shared-memory file, and turns away a second monitor.
+            self.sql.executescript(f"""
+                PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = {_PAGE}; PRAGMA cache_size = -64000;
+                PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;
+                PRAGMA wal_autocheckpoint = {journal // _PAGE}; PRAGMA journal_size_limit = {journal};
+            """)
+            if (found := self._pragma("user_version")) > FORMAT:
+                raise UserError(f"{path} has format {found}, newer than {FORMAT}; upgrade stream-cp")
+            self.sql.executescript(f"{_TABLES} PRAGMA user_version = {FORMAT};")
+        except sqlite3.DatabaseError as error:
+            self.sql.close()
+            remedy = "give each monitor its own --state" if "locked" in str(error) else "delete it to rebuild"
+            raise UserError(f"cannot open the monitor's state {path}: {error}; {remedy}") from error
+        self.name = self.get("name", str) or secrets.token_hex(8)
+        self.put("name", self.name)
+        self.sql.commit()
+
+    def get(self, name: str, kind: type[T]) -> T | None:
+        row = self.sql.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
+        return None if row is None else unpack(row[0], kind)
+
+    def put(self, name: str, value: object) -> None:
+        self.sql.execute("REPLACE INTO state VALUES (?, ?)", (name, pack(value)))
+
+    def used_bytes(self) -> int:
+        return (self._pragma("page_count") - self._pragma("freelist_count")) * _PAGE
+
+    def offsets(self) -> dict[Partition, int]:
+        """The next offset to read from each partition."""
+        return dict(self.get("offsets", list[tuple[Partition, int]]) or [])
+
+    def commit(self, offsets: Mapping[Partition, int], outputs: Sequence[Record]) -> None:
+        self.put("offsets", list(offsets.items()))
+        if outputs:
+            self.sql.execute("INSERT INTO outbox VALUES (?)", (pack(outputs),))
+        self.sql.commit()
+
+    def unsent(self) -> list[Record]:
+        rows = self.sql.execute("SELECT records FROM outbox ORDER BY rowid")
+        return [record for (records,) in rows for record in unpack(records, list[Record])]
+
+    def mark_sent(self) -> None:
+        self.sql.execute("DELETE FROM outbox")
+        self.sql.commit()
+
+    def close(self) -> None:
+        """Drops whatever was not committed."""
+        self.sql.close()
+
+    def _pragma(self, name: str) -> int:
+        return int(self.sql.execute(f"PRAGMA {name}").fetchone()[0])

@@ -1,0 +1,34 @@
+"""What the monitor knows, at one moment."""
+
+import msgspec
+
+from stream_cp.services.monitor.statistics import Figures, Share
+
+
+class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
+    labelled_share: float
+    """Among recent mature events; with an audit share, among the audited ones."""
+    median_delay: float | None
+    p99_delay: float | None
+    maturity: float
+    known_until: float | None
+    """The time of the latest event that has matured: coverage says nothing of what came after."""
+    sampled_share: float
+    disk_bytes: int
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    model: str | None
+    delta: float | None
+    class_delta: dict[str, float]
+    rolling: Figures | None
+    total: Figures | None
+    by_class: dict[str, Share]
+    by_level: dict[str, Share]
+    by_model: dict[str, Figures]
+    labels: LabelStatus
+    paused: str | None
+    """Why tracking and repair are paused, if they are."""
+    alarms: list[str]
+    """The kinds of alarm that stand against the live seal."""
+    counts: dict[str, int]

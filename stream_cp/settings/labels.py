@@ -1,0 +1,66 @@
+"""How labels arrive, and what the monitor may conclude from them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from stream_cp.errors import UserError
+from stream_cp.settings.base import DURATION, SIZE, Settings
+
+DAY = 86_400.0
+
+
+class LabelMap(Settings, frozen=True):
+    """Labels"""
+
+    label_map: Annotated[
+        dict[str, str], Meta(description="Read one class name as another, as OLD=NEW: to rename or merge.")
+    ] = {}
+
+
+class Monitoring(LabelMap, frozen=True):
+    """Labels"""
+
+    horizon: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(
+            description="How long an event waits for a label. Default: 1d, or 1.5 × maturity.", extra=DURATION
+        ),
+    ] = None
+    maturity: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(
+            description="The age at which an outcome counts. Default: learnt from the delays.", extra=DURATION
+        ),
+    ] = None
+    unlabelled: Annotated[
+        str, Meta(description="What silence means once an event is mature: ignore, predicted or class:NAME.")
+    ] = "ignore"
+    disk_budget: Annotated[
+        int, Meta(ge=4_000_000, description="The monitor samples events to stay within this.", extra=SIZE)
+    ] = 2_000_000_000
+    window: Annotated[int, Meta(ge=10, le=100_000, description="Outcomes in each rolling figure.")] = 1000
+    review_budget: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="Alert when more than this share of events goes to review."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.unlabelled not in ("ignore", "predicted") and not self.silent_class:
+            raise UserError(f'--unlabelled "{self.unlabelled}" must be ignore, predicted or class:NAME')
+        if self.unlabelled != "ignore" and self.maturity is None:
+            raise UserError(f"--unlabelled {self.unlabelled} needs --maturity: how long until silence counts")
+        if self.maturity is not None and self.maturity > self.wait:
+            raise UserError(
+                "--maturity is longer than --horizon, so events would be dropped before they count"
+            )
+
+    @property
+    def wait(self) -> float:
+        """The horizon in force."""
+        return self.horizon or max(DAY, 1.5 * (self.maturity or 0))
+
+    @property
+    def silent_class(self) -> str | None:
+        kind, _, name = self.unlabelled.partition(":")
+        return name if kind == "class" else None

@@ -1,0 +1,45 @@
+"""How events are read, and what a prediction holds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from stream_cp.settings.base import Settings
+
+
+class EventFormat(Settings, frozen=True):
+    """Events"""
+
+    flat: Annotated[
+        bool, Meta(description='Features are the fields of the event, not of its "features".')
+    ] = False
+    id_from: Annotated[
+        str, Meta(min_length=1, description="A field (dots go into nested records), @key or @header:NAME.")
+    ] = "id"
+    copy: Annotated[
+        tuple[str, ...], Meta(description='A field to copy into the prediction\'s "fields".')
+    ] = ()
+
+
+class Output(Settings, frozen=True):
+    """Predictions"""
+
+    p_values: Annotated[bool, Meta(description="Add the p-values from before normalisation.")] = False
+    sparse: Annotated[
+        float, Meta(ge=0, lt=1, description="Leave out possibilities at or below this, unless in the set.")
+    ] = 0.0
+    audit_share: Annotated[
+        float,
+        Meta(ge=0, le=1, description="Flag this random share for labelling; the monitor trusts those alone."),
+    ] = 0.0
+
+
+class Delivery(Settings, frozen=True):
+    """Delivery"""
+
+    delivery: Annotated[
+        Literal["exactly-once", "at-least-once"], Meta(description="Whether to score in Kafka transactions.")
+    ] = "at-least-once"
+    batch_size: Annotated[int, Meta(ge=1, le=100_000, description="The most events in one model call.")] = (
+        1000
+    )
