@@ -84,7 +84,7 @@ class Column:
         marks = [f"--decimal {mark}" for mark in SPELLING if _spelt(cell, mark).null_count() == 0]
         if marks:
             return f"say which mark is the decimal one with {' or '.join(marks)}"
-        return "correct it, or name it with --missing if it marks a missing value"
+        return "correct it or remove its row, or name it with --missing if it marks a missing value"
 
     def lists(self) -> pl.Series:
         """Each cell's elements; null where it is missing or is no list."""

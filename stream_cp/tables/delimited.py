@@ -27,6 +27,8 @@ SAMPLE_CHARACTERS = 500_000
 LONGEST_CELL = 2**24
 JOINT = "\0"
 """A row crosses into polars as one string, which is far quicker than cell by cell."""
+BLANK = f"{JOINT} \t\xa0-\x1a"
+"""All that a row with no data holds: spaces, a rule of dashes, or the mark that ends a DOS file."""
 
 
 def delimited_tables(text: TextIO, name: str, format: TableFormat, batch_rows: int) -> Iterator[Table]:
@@ -34,7 +36,7 @@ def delimited_tables(text: TextIO, name: str, format: TableFormat, batch_rows: i
     skipped = sum(1 for _ in islice(text, format.skip_rows or 0))
     head = text.readlines(SAMPLE_CHARACTERS)
     if any(JOINT in line for line in head):
-        raise UserError(f"{name} is not {format.encoding} text; if it is UTF-16, give --encoding utf-16-le")
+        raise UserError(f"{name} holds zero bytes; remove them, or if it is UTF-16 give --encoding utf-16-le")
     layout = find_layout(head[:SAMPLE_LINES], format, name)
     if title := "".join(head[: layout.skip]).strip(f" \r\n{layout.separator}"):
         log.warning("%s: skipped %r above the table; --skip-rows overrides this", name, title[:60])
@@ -58,7 +60,7 @@ def _records(lines: Iterator[str], layout: Layout, above: int, name: str) -> Ite
     try:
         for cells in reader:
             joined = JOINT.join(cells)
-            if joined.strip(f"{JOINT} \t\xa0\x1a"):
+            if joined.strip(BLANK):
                 if len(cells) != width and (len(cells) < named or "".join(cells[width:]).strip()):
                     raise UserError(_ragged(f"{name}, line {line}", len(cells), layout))
                 if joined.count(JOINT) >= len(cells):

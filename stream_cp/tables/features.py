@@ -19,7 +19,7 @@ def feature_records(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
     columns = []
     for feature, span in schema.layout():
         if feature.kind == "vector":
-            gaps = missing[:, span].all(axis=1)
+            gaps = np.all(missing[:, span], axis=1)
             columns.append(
                 [None if gap else row for gap, row in zip(gaps, numbers[:, span].tolist(), strict=True)]
             )

@@ -29,15 +29,18 @@ def flattened(frame: Any, table: str) -> pl.DataFrame:
         columns = frame.get_columns()
     else:
         columns = [_from_pandas(values).alias(str(name)) for name, values in frame.items()]
-    leaves = [leaf for column in columns for leaf in _leaves(column, column.name)]
+    taken = {column.name for column in columns}
+    leaves = [leaf for column in columns for leaf in _leaves(column, column.name, taken)]
     names = column_names([leaf.name for leaf in leaves], table)
     return pl.DataFrame(dict(zip(names, leaves, strict=True)))
 
 
-def _leaves(cells: pl.Series, name: str) -> Iterator[pl.Series]:
+def _leaves(cells: pl.Series, name: str, taken: set[str]) -> Iterator[pl.Series]:
     if isinstance(cells.dtype, pl.Struct):
         for field in cells.struct.unnest():
-            yield from _leaves(field, field.name if name == "features" else f"{name}.{field.name}")
+            # An event's features go by their own names, unless the event itself uses one.
+            bare = name == "features" and field.name not in taken
+            yield from _leaves(field, field.name if bare else f"{name}.{field.name}", taken)
         return
     if isinstance(cells.dtype, pl.Array):
         cells = cells.arr.to_list()

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 DRESSED_NUMBER = r"^[(+−-]*\p{Sc}?\s?[+−-]?\d+([,.'\s]\d{3})*([.,]\d+)?\s?[%\p{Sc}]?[)-]?$"
 """Such as $5, 12% or 1,234: meant as a number, whether or not it can be read as one."""
+VECTOR = r"^\[\s*(-?[.\d]+([eE][+-]?\d+)?|null|NaN|true|false)[,\s\]]"
 STRAY_SHARE = 0.05
 FEW_VALUES = 10
 
@@ -66,13 +67,13 @@ def _check_width(table: Table, width: int) -> None:
 
 
 def _feature(column: Column) -> Feature:
-    if isinstance(column.cells.dtype, pl.List):
+    if isinstance(column.cells.dtype, pl.List) and column.cells.dtype.inner.is_numeric():
         return _vector(column)
     numbers, strays = column.readings()
     if not strays.any():
         return Feature(column.name, "number")
     texts = column.texts().filter(strays)
-    if texts.str.contains(r"^\[\s*([-.\d]|null|NaN)[^\]]*\]$").sum() > len(texts) / 2:
+    if (texts.str.contains(VECTOR) & texts.str.ends_with("]")).sum() > (texts != "[]").sum() / 2:
         return _vector(column)
     read = numbers.drop_nulls()
     cells = len(read) + len(texts)
@@ -84,6 +85,8 @@ def _feature(column: Column) -> Feature:
     )
     row = strays.arg_true()[0]
     as_category = f'or read the column as categories with --category "{column.name}"'
+    if row == 0 and len(texts) == 1:
+        as_category += " (if that row is the header, say how many lines lie above it with --skip-rows)"
     if (mostly_numbers and is_stray) or (dressed and len(texts) - dressed <= STRAY_SHARE * cells):
         raise column.error(
             row, f"is not a plain number, in a column of numbers; {column.remedy(row)}, {as_category}"

@@ -14,9 +14,16 @@ from stream_cp.tables.table import Source, Table
 
 Record = dict[str, str | None]
 
+
+class _Fraction(str):
+    """A JSON number with a point or an exponent, as written."""
+
+    __slots__ = ()
+
+
 # Numbers keep their spelling, which ids and labels need; and Python writes a missing float as NaN.
 _decode = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=lambda word: None if word == "NaN" else word
+    parse_float=_Fraction, parse_int=str, parse_constant=lambda word: None if word == "NaN" else word
 ).decode
 
 
@@ -65,6 +72,8 @@ def _flat(value: dict[str, Any], prefix: str = "") -> Record:
     for key, item in value.items():
         if item is None or type(item) is str:
             record[prefix + key] = item
+        elif type(item) is _Fraction:
+            record[prefix + key] = item.removesuffix(".0")  # In JSON, 1.0 is the same class or id as 1.
         elif isinstance(item, dict):
             record |= _flat(item, f"{prefix}{key}.")
         else:
@@ -74,5 +83,5 @@ def _flat(value: dict[str, Any], prefix: str = "") -> Record:
 
 def _text(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{','.join([item if type(item) is str else _text(item) for item in value])}]"
+        return f"[{','.join([item if isinstance(item, str) else _text(item) for item in value])}]"
     return json.dumps(value)

@@ -88,10 +88,11 @@ def _separator(lines: Sequence[str], format: TableFormat) -> str:
 def _title_rows(rows: list[_Row]) -> int:
     """A title has fewer cells than the table, or is padded to its width with empty ones."""
     width = mode(len(row.cells) for row in reversed(rows))
-    filled = median(row.filled for row in rows[len(rows) // 2 :])
+    filled = [row.filled for row in rows[len(rows) // 2 :]]
+    fullest, shortest = max(filled), max(width - 1, median(filled))
     for index, row in enumerate(rows):
         # One cell short is a header above rows that end in a separator, or a fault to report.
-        if row.filled > max(1, filled / 2) and len(row.cells) >= max(width - 1, filled):
+        if row.filled > max(1, fullest / 2) and len(row.cells) >= shortest:
             if _is_header(rows[index:]):
                 return index
             break
@@ -122,7 +123,12 @@ def _is_header(rows: list[_Row]) -> bool | None:
             strangers += 1
     # A data frame with no names of its own is saved under 0, 1, 2 and so on.
     counting = all(map(str.isdecimal, numbers)) and all(int(b) - int(a) == 1 for a, b in pairwise(numbers))
-    if counting and not repeats and len(numbers) > (1 if names or strangers else 2):
+    if (
+        counting
+        and not repeats
+        and len(numbers) > 1
+        and (names or strangers or numbers[:3] == ["0", "1", "2"])
+    ):
         return True
     values = len(numbers) + repeats
     if not values or names + strangers > values:

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -14,13 +15,16 @@ from stream_cp.model.schema import Labelled
 ENOUGH_ROWS = 20
 """With fewer, any column may be unique, or match the label, by chance."""
 NEARLY_ALL = 0.99
+SCREENED_ROWS = 2_000
+"""A sample of this size clears most columns of leaking, and saves sorting them whole."""
 ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|index|no)$|[a-z]I[dD]$")
+FEW_CATEGORIES = 50
 SHOWN = 5
 
 
 def suspicions(data: Labelled) -> list[str]:
-    """Warnings about training data. Each names the flag that fixes it."""
-    classes = _codes(pl.Series(data.labels.tolist(), dtype=pl.String))
+    """Warnings about training data. Each says how to fix it."""
+    classes = pl.Series(data.labels.tolist()).rank("dense").to_numpy().astype(np.intp)
     found = []
     for feature, span in data.schema.layout():
         if feature.kind == "category":
@@ -35,7 +39,7 @@ def suspicions(data: Labelled) -> list[str]:
         found[2 * SHOWN :] = [
             f"{len(found) - 2 * SHOWN:,} more columns are suspect; --drop those above to see them"
         ]
-    return found + _twin_classes(data.labels.tolist())
+    return [*found, *_class_warnings(data.labels.tolist())]
 
 
 def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:
@@ -76,11 +80,17 @@ def _column_warning(name: str, values: pl.Series, classes: Ints) -> str | None:
             f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; '
             f"name it with --id {flag}, or leave it out with --drop {flag}"
         )
-    if _gives_away(values, distinct, classes):
+    sample = slice(None, None, max(1, len(classes) // SCREENED_ROWS))
+    if _gives_away(values[sample], classes[sample]) and _gives_away(values, classes):
         return (
             f'column "{name}" alone gives the label away; if it is not known before the label is, '
             f"leave it out with --drop {flag}"
         )
+    if values.dtype == pl.String and distinct <= FEW_CATEGORIES:
+        # Shorter names, such as "a" and "A" or "AA" and "Aa", are usually codes.
+        for rarer, commoner in _twins(values.drop_nulls().to_list()):
+            if len(rarer) > 2:
+                return f'column "{name}" has both "{commoner}" and "{rarer}"; if they are one, respell it'
     return None
 
 
@@ -91,39 +101,41 @@ def _is_counter(name: str, numbers: Floats) -> bool:
     return bool((np.diff(numbers) > 0).all() or np.ptp(numbers) < 1.5 * len(numbers) or ID_NAME.search(name))
 
 
-def _gives_away(values: pl.Series, distinct: int, classes: Ints) -> bool:
+def _gives_away(values: pl.Series, classes: Ints) -> bool:
     """Whether a rule on this column alone removes nearly all the errors of guessing the commonest class."""
-    counts = np.bincount(classes)
+    counts, distinct = np.unique_counts(classes).counts, values.n_unique()
     allowed = (1 - NEARLY_ALL) * (len(classes) - counts.max())
     if distinct <= len(classes) / 5 and distinct <= 10 * len(counts):
         pairs = pl.DataFrame({"value": values, "class": classes}).group_by("value", "class").len()
-        return bool(len(classes) - pairs.group_by("value").agg(pl.max("len"))["len"].sum() < allowed)
+        return bool(len(classes) - pairs.group_by("value").agg(pl.max("len"))["len"].sum() <= allowed)
     if values.dtype == pl.String:
         return False
     # Where thresholds separate the classes, the label hardly changes along the sorted column.
     # Ties are ordered by a hash of position, since the file itself may be sorted by class.
     shuffle = pl.Series(np.arange(len(classes))).hash().to_numpy()
     changes = np.count_nonzero(np.diff(classes[np.lexsort((shuffle, values.to_numpy()))]))
-    return bool(changes - (len(counts) - 1) < allowed)
+    return bool(changes - (len(counts) - 1) <= allowed)
 
 
-def _codes(labels: pl.Series) -> Ints:
-    return labels.rank("dense").to_numpy().astype(np.intp) - 1
+def _class_warnings(labels: list[str]) -> Iterator[str]:
+    for rarer, commoner in _twins(labels):
+        yield (
+            f'classes "{rarer}" and "{commoner}" differ only in case or punctuation; '
+            f"if they are one class, give {_label_map(rarer, commoner)}"
+        )
 
 
-def _twin_classes(labels: list[str]) -> list[str]:
+def _twins(names: list[str]) -> Iterator[tuple[str, str]]:
+    """Each name that looks like another spelling of a commoner one, with that one."""
     commonest: dict[str, str] = {}
-    return [
-        f'classes "{label}" and "{twin}" differ only in case or punctuation; '
-        f"if they are one class, give {_label_map(label, twin)}"
-        for label, _ in Counter(labels).most_common()
-        if (twin := commonest.setdefault(_gist(label), label)) != label
-    ]
+    for name, _ in Counter(names).most_common():
+        if (twin := commonest.setdefault(_gist(name), name)) != name:
+            yield name, twin
 
 
 def _gist(label: str) -> str:
     """A name less its case and idle punctuation. Signs stay: A+ is not A-, nor 1.5 the same as 15."""
-    gist = re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
+    gist = re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label).casefold())
     return re.sub(r"""[\s_'"!]|[.,](?!\d)|(?<=[^\W\d])-(?=\w)""", "", gist)
 
 
