@@ -95,7 +95,7 @@ class Column:
     def vectors(self, width: int) -> Floats:
         """A missing or empty vector is NaN throughout."""
         lists = self.lists()
-        problem = f"is not a list of {width} numbers; correct it, or leave it empty"
+        problem = f"is not a JSON array of numbers, of length {width}; correct it, or leave it empty"
         if not isinstance(self.cells.dtype, pl.List):
             self.refuse(lists.is_null() & (self.categories() != "[]"), problem)
         lengths = lists.list.len().fill_null(0)

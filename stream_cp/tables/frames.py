@@ -47,7 +47,7 @@ def _leaves(cells: pl.Series, name: str, taken: set[str]) -> Iterator[pl.Series]
     if isinstance(cells.dtype, pl.Duration):
         cells = cells.dt.total_microseconds() / 1e6
     elif cells.dtype in (pl.Binary, pl.Object) or (
-        isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_nested()
+        isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_numeric()
     ):
         cells = pl.Series([_text(value) for value in cells.to_list()], dtype=pl.String)
     yield cells.alias(name)

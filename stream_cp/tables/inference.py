@@ -67,7 +67,7 @@ def _check_width(table: Table, width: int) -> None:
 
 
 def _feature(column: Column) -> Feature:
-    if isinstance(column.cells.dtype, pl.List) and column.cells.dtype.inner.is_numeric():
+    if isinstance(column.cells.dtype, pl.List):
         return _vector(column)
     numbers, strays = column.readings()
     if not strays.any():
