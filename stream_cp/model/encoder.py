@@ -56,7 +56,7 @@ class Encoder:
         # Twice the reach leaves room for drift, yet keeps one wild value from swamping the others.
         bound = np.minimum(2 * reach, 1e30 * spread)
         gappy = np.flatnonzero(missing.any(axis=0))
-        vocabularies = tuple(_vocabulary(column) for column in rows.categories.T)
+        vocabularies = tuple(vocabulary(column) for column in rows.categories.T)
         return cls(centre - bound, centre + bound, centre, gain, np.flatnonzero(heavy), gappy, vocabularies)
 
     def with_ramps(self, columns: Ints, starts: Floats, ends: Floats) -> Self:
@@ -72,7 +72,7 @@ class Encoder:
     def flags(self) -> list[dict[str | None, int]]:
         """For each category feature, the matrix's column for each value that it learnt."""
         columns = count(len(self.centre) + len(self.gappy))
-        return [{value: next(columns) for value in vocabulary} for vocabulary in self.vocabularies]
+        return [{value: next(columns) for value in values} for values in self.vocabularies]
 
     def __call__(self, rows: Rows) -> Floats:
         numbers = self.scaled(rows.numbers)
@@ -115,8 +115,10 @@ class Encoder:
         return sum(value is not None and value not in flags for flags, column in values for value in column)
 
 
-def _vocabulary(values: Texts) -> tuple[str | None, ...]:
-    """The values common enough to learn from. An id or free text has none."""
+def vocabulary(values: Texts, known: tuple[str | None, ...] = ()) -> tuple[str | None, ...]:
+    """The known values, then the others that are common enough to learn from. An id or free text has none."""
     counts = Counter(values.tolist())
     fewest = 2 if len(counts) <= 32 else 5
-    return tuple(value for value, seen in counts.most_common(_MAX_CATEGORIES) if seen >= fewest)
+    common = [value for value, seen in counts.most_common(_MAX_CATEGORIES) if seen >= fewest]
+    # Each repair may add values, so a column that keeps changing needs a limit of its own.
+    return tuple(dict.fromkeys([*known, *common]))[: 2 * _MAX_CATEGORIES]

@@ -1,15 +1,15 @@
 """The network: an encoder, any number of ReLU layers, and a softmax. Serving it takes numpy alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.model.encoder import Encoder
+from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows
 
 _BLOCK = 1024
@@ -58,23 +58,16 @@ class Network:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
-        names = [field.name for field in fields(Encoder) if field.name != "vocabularies"]
-        arrays = {name: _Array.of(getattr(self.encoder, name)) for name in names}
-        layers = [(_Array.of(weights), _Array.of(bias)) for weights, bias in self.layers]
-        return msgspec.msgpack.encode(_Stored(arrays, self.encoder.vocabularies, layers))
+        return pack((self.encoder, self.layers))
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         """Raises `ValueError` if the bytes are not a whole network."""
-        try:
-            stored = msgspec.msgpack.decode(data, type=_Stored)
-            arrays = {name: array.read() for name, array in stored.encoder.items()}
-            encoder = Encoder(vocabularies=stored.vocabularies, **arrays)
-        except (msgspec.DecodeError, TypeError) as error:
-            raise ValueError(f"its network is corrupt ({error})") from error
-        network = cls(encoder, tuple(Layer(weights.read(), bias.read()) for weights, bias in stored.layers))
+        network = cls(*unpack(data, tuple[Encoder, tuple[Layer, ...]]))
         if not network.layers or [w.shape for w, _ in network.layers] != list(pairwise(network.shape)):
             raise ValueError("its network's layers do not fit together")
+        if not all(np.isfinite(array).all() for layer in network.layers for array in layer):
+            raise ValueError("its network holds a weight that is not finite")
         return network
 
 
@@ -85,25 +78,3 @@ def softmax(logits: Floats) -> Floats:
     np.exp(values, out=values)
     values /= values.sum(axis=1, keepdims=True)
     return values
-
-
-class _Array(msgspec.Struct, array_like=True):
-    dtype: Literal["<f4", "<f8", "<i8"]
-    shape: tuple[int, ...]
-    data: bytes
-
-    @classmethod
-    def of(cls, array: Any) -> Self:
-        return cls(array.dtype.str, array.shape, array.tobytes())
-
-    def read(self) -> Any:
-        array = np.frombuffer(self.data, self.dtype).reshape(self.shape).copy()
-        if not np.isfinite(array).all():
-            raise ValueError("its network holds a number that is not finite")
-        return array
-
-
-class _Stored(msgspec.Struct):
-    encoder: dict[str, _Array]
-    vocabularies: tuple[tuple[str | None, ...], ...]
-    layers: list[tuple[_Array, _Array]]

@@ -1,0 +1,1 @@
+"""The teachers: how each kind is fitted, asked and stored."""

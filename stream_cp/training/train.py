@@ -1,0 +1,180 @@
+"""Training from end to end: split the rows, fit the teacher, distil it, seal the student, and measure it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace as revised
+from threadpoolctl import threadpool_limits
+
+from stream_cp.errors import UserError
+from stream_cp.maths.arrays import Floats
+from stream_cp.maths.scores import Score
+from stream_cp.model.decider import check_policy
+from stream_cp.model.model import Model, Student, seal_student
+from stream_cp.model.schema import Labelled, Rows
+from stream_cp.model.seal import Seal
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.store.bundle import Provenance
+from stream_cp.training.distil import distil, distil_logged
+from stream_cp.training.logged import logged_lessons
+from stream_cp.training.quality import measure, seal_warnings, set_warnings, student_warnings
+from stream_cp.training.split import Split, split
+from stream_cp.training.students import Exact, PaperForest
+from stream_cp.training.teachers.base import Teacher, sorted_classes
+from stream_cp.training.teachers.fitting import adopt_fitted, choose_teacher, find_classifier, fit_teacher
+from stream_cp.training.teachers.storing import dump_teacher
+from stream_cp.training.teachers.trust import is_factory
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: Model
+    provenance: Provenance
+    exact: Model | None
+    """The teacher, sealed on the same rows. None for a logged teacher."""
+    held_out: Labelled
+    """The rows that the quality was measured on. The seal was never made from them."""
+    held_out_is_unseen: bool
+    """False if no rows could be spared: these are then the validation rows, which guided some choices."""
+    warnings: list[str]
+    fitted: Teacher | None
+
+    @cached_property
+    def teacher(self) -> bytes | None:
+        """The teacher for the store, if it can be stored."""
+        return dump_teacher(self.fitted) if self.fitted else None
+
+
+def train(
+    data: Labelled,
+    recipe: Recipe,
+    policy: Policy,
+    *,
+    calibration: Labelled | None = None,
+    teacher: object | None = None,
+    logged: tuple[Sequence[str], Floats] | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Trained:
+    """`teacher` is a user's classifier, and `logged` the classes and probabilities of one, for each row of `data`.
+
+    Either takes the place of the recipe's teacher.
+    """
+    recipe = revised(recipe, mondrian=recipe.mondrian or bool(policy.class_delta))
+    if teacher is not None or logged is not None:
+        recipe = revised(recipe, teacher="own" if logged is None else "logged")
+    elif (found := find_classifier(recipe.teacher)) is not None:
+        teacher = found
+    # The matrices are too small to gain from threads, and one thread always adds in the same order.
+    with threadpool_limits(1):
+        return _Training(data, calibration, recipe, policy, progress).run(teacher, logged)
+
+
+class _Training:
+    def __init__(
+        self,
+        data: Labelled,
+        calibration: Labelled | None,
+        recipe: Recipe,
+        policy: Policy,
+        progress: Callable[[str], None],
+    ) -> None:
+        self.data, self.calibration, self.recipe, self.policy = data, calibration, recipe, policy
+        self.progress = progress
+        self.rng = np.random.default_rng(recipe.seed)
+        self.parts: Split = split(data, calibration, self.rng, ordered=recipe.ordered)
+        self.fit, self.validation = data[self.parts.fit], data[self.parts.validation]
+        self.classes = sorted_classes(
+            data.labels.tolist(), calibration.labels.tolist() if calibration else ()
+        )
+
+    def run(self, classifier: Any | None, logged: tuple[Sequence[str], Floats] | None) -> Trained:
+        if logged is not None:
+            return self._finish(self._from_log(*logged), None, None, frozen=True)
+        fitted = None if classifier is None else adopt_fitted(classifier, self.fit, self.classes, self.recipe)
+        self._settle_classes(fitted.classes if fitted else (), frozen=fitted is not None)
+        teacher = fitted or self._fit_teacher(classifier)
+        # Asked directly, so that a teacher which fails on these rows says why.
+        teacher.probabilities(self.validation.rows)
+        exact = self._sealed(Exact(teacher, self.fit.rows[:8]))
+        return self._finish(self._student(teacher, exact), exact, teacher, frozen=fitted is not None)
+
+    def _settle_classes(self, more: Sequence[str], *, frozen: bool) -> None:
+        if frozen and self.calibration is None:
+            raise UserError(
+                "this teacher is already fitted and may have seen these rows, so a seal made from them would not "
+                "hold; name labelled rows that it never saw with --calibration FILE"
+            )
+        self.classes = sorted_classes(self.classes, more)
+        if len(self.classes) < 2:
+            raise UserError(f'the rows hold the single class "{self.classes[0]}"; training needs two or more')
+        check_policy(self.policy, self.classes)
+
+    def _fit_teacher(self, classifier: Any | None) -> Teacher:
+        self.progress(f"Fitting the teacher on {len(self.fit):,} rows")
+        if self.recipe.teacher == "auto":
+            name, teacher = choose_teacher(self.fit, self.validation, self.classes, self.recipe)
+            self.recipe = revised(self.recipe, teacher=name)
+            return teacher
+        return fit_teacher(
+            self.fit, self.recipe, classes=self.classes, validation=self.validation, classifier=classifier
+        )
+
+    def _student(self, teacher: Teacher, exact: Model) -> Model:
+        if self.recipe.student == "exact":
+            if is_factory(self.recipe.teacher):
+                # Better to fail now than in a scorer.
+                Exact.load(exact.student.dump(), self.recipe, exact.schema, exact.classes)
+            return exact
+        if self.recipe.student == "forest":
+            self.progress("Fitting the paper's forest")
+            rows = Rows.concatenate([self.fit.rows, self.validation.rows][: 2 if self.parts.held_out else 1])
+            p_values = exact(rows, [str(position) for position in range(len(rows))]).sealed
+            forest = PaperForest.fit(rows, p_values, self.recipe.seed)
+            return replace(
+                exact, student=forest, score=Score("lac"), seal=Seal.identity(len(self.parts.seal))
+            )
+        self.progress("Distilling the network")
+        return self._sealed(distil(teacher, self.fit.rows, self.rng, validation=self.validation))
+
+    def _from_log(self, names: Sequence[str], probabilities: Floats) -> Model:
+        if self.recipe.student != "network":
+            raise UserError(
+                f"--student {self.recipe.student} needs the teacher itself, and this one is only logged; "
+                "use --student network"
+            )
+        self._settle_classes(names, frozen=True)
+        lessons = logged_lessons(self.data, names, probabilities, self.classes)
+        self.progress("Distilling the network")
+        return self._sealed(distil_logged(lessons[self.parts.fit], lessons[self.parts.validation], self.rng))
+
+    def _sealed(self, student: Student) -> Model:
+        # The same draws for every student, so that their seals differ only as they do.
+        rng, score = np.random.default_rng([self.recipe.seed, 1]), self.recipe.scoring
+        seal = seal_student(student, self.classes, score, self.parts.seal, rng, mondrian=self.recipe.mondrian)
+        return Model(self.data.schema, self.classes, student, score, seal)
+
+    def _finish(self, model: Model, exact: Model | None, teacher: Teacher | None, *, frozen: bool) -> Trained:
+        self.progress("Measuring")
+        recipe, policy, sealed_on = self.recipe, self.policy, self.parts.seal
+        held_out = self.parts.held_out or self.validation
+        quality = {"teacher": recipe.teacher, "fit_rows": len(self.fit), "calibration_rows": len(sealed_on)}
+        quality |= measure(model, exact, held_out, policy)
+        warnings = [
+            *seal_warnings(exact or model, sealed_on, policy),
+            *set_warnings(model, sealed_on, policy),
+            *student_warnings(quality, policy.delta),
+        ]
+        if recipe.student == "forest":
+            warnings.append("The paper's forest is not sealed, so nothing guarantees its coverage.")
+        provenance = Provenance(
+            recipe=recipe,
+            policy=policy,
+            guarantee="none" if recipe.student == "forest" else "seal",
+            frozen_teacher=frozen,
+            quality=quality,
+        )
+        return Trained(model, provenance, exact, held_out, self.parts.held_out is not None, warnings, teacher)
