@@ -99,7 +99,7 @@ class LocalBroker:
 class SecureBroker(LocalBroker):
     """Adds a SASL_SSL listener, `secure_address`, with every mechanism. The plain `address` has every right.
 
-    `USER` may do anything. `GUEST` has the same password, with PLAIN only, and no rights until it is given ACLs.
+    `USER` may do anything. `GUEST` has the same password, with PLAIN only, and no rights without ACLs.
     """
 
     USER, GUEST, PASSWORD = "alice", "guest", "correct-horse-7c1f"
@@ -120,7 +120,7 @@ class SecureBroker(LocalBroker):
             "plain": f"plain.PlainLoginModule required {users}",
             "scram-sha-256": "scram.ScramLoginModule required",
             "scram-sha-512": "scram.ScramLoginModule required",
-            "oauthbearer": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"',
+            "oauthbearer": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="k"',
         }
         self.properties = [
             f"listeners=PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},"

@@ -43,7 +43,7 @@ class Connection(Settings, frozen=True):
     ] = "PLAINTEXT"
     ssl_ca_file: Annotated[
         str | None,
-        Meta(description="PEM authorities that sign the brokers' certificates, if not the system's."),
+        Meta(description="The PEM authorities that sign the brokers' certificates."),
     ] = None
     ssl_cert_file: Annotated[str | None, Meta(description="A PEM client certificate, for mutual TLS.")] = None
     ssl_key_file: Annotated[str | None, Meta(description="The PEM key of the client certificate.")] = None

@@ -1,7 +1,7 @@
 """What the runner needs from a broker, and no more.
 
-Every reader sees committed records only. A passing fault (a broker restart, a rebalance) is the transport's to
-ride out; a fault in the settings is a `UserError`.
+Every reader sees committed records only. A passing fault (a broker restart, a rebalance) is the transport's
+to ride out; a fault in the settings is a `UserError`.
 """
 
 from collections.abc import Mapping, Sequence

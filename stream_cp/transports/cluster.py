@@ -31,9 +31,7 @@ class KafkaTransport:
     def ensure_topics(self, topics: Sequence[Topic], *, create: bool) -> None:
         for topic in topics:
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic.name):
-                raise UserError(
-                    f'"{topic.name}" cannot name a topic; use up to 249 letters, digits, ".", "_" and "-"'
-                )
+                raise UserError(f'"{topic.name}" cannot name a topic; use up to 249 of A-Z a-z 0-9 . _ -')
 
         def ensure(admin: Admin) -> None:
             missing = [topic for topic in topics if not admin.partitions(topic.name)]

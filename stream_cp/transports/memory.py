@@ -1,6 +1,6 @@
 """A broker in this process, for replays, the demo and tests: one thread, and no call ever waits.
 
-Records enter their partition when they are committed. Those of a writer without a transaction enter when sent.
+Records enter their partition when they are committed, or when they are sent if there is no transaction.
 """
 
 import itertools

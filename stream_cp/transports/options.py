@@ -71,6 +71,4 @@ def access_refused(cause: object) -> UserError:
 
 
 def request_refused(cause: object) -> UserError:
-    return UserError(
-        f"Kafka refused a request ({cause}); check these settings against the broker's and the topic's"
-    )
+    return UserError(f"Kafka refused a request ({cause}); check the broker's and the topic's limits")

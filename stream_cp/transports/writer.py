@@ -58,7 +58,7 @@ class KafkaWriter:
 
 
 class KafkaMember(KafkaWriter):
-    """Aborting does not rewind a consumer, so a member never carries on: its successor resumes from the commit."""
+    """Aborting does not rewind a consumer, so after a fault a new member resumes from the last commit."""
 
     def __init__(self, client: Client, transactional_id: str | None, group: str, topic: str) -> None:
         super().__init__(client, transactional_id)

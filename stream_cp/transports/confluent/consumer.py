@@ -28,15 +28,12 @@ class ConfluentConsumer:
     def poll(self, limit: int, timeout: float) -> list[Record]:
         self._revoked.clear()
         with translated():
-            # `consume` waits out its whole timeout for a full batch, so it is given one only for a first record.
+            # `consume` waits out its whole timeout for a full batch, so it waits for one record only.
             messages = self._consumer.consume(limit, 0)
-            if (
-                not messages
-                and timeout > 0
-                and (messages := self._consumer.consume(1, timeout))
-                and limit > 1
-            ):
-                messages += self._consumer.consume(limit - 1, 0)
+            if not messages and timeout > 0:
+                messages = self._consumer.consume(1, timeout)
+                if messages and limit > 1:
+                    messages += self._consumer.consume(limit - 1, 0)
         records = []
         for m in messages:
             # An error arrives as a message, with its text as the value.

@@ -50,6 +50,14 @@ def translated() -> Iterator[None]:
         yield
     except KafkaException as error:
         raise fault(error.args[0]) from None
+    except SystemError as error:
+        # With a fatal error pending, the client still runs its next callback, and Python objects to that.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KafkaException):
+            raise
+        raise fault(cause.args[0]) from None
 
 
 class Faults:
@@ -63,7 +71,7 @@ class Faults:
         self._pending = self._pending or error
 
     def note(self, error: KafkaError) -> None:
-        """librdkafka recovers by itself from all but fatal errors, though it would try a wrong password for ever."""
+        """librdkafka recovers from all but fatal errors, though it would try a wrong password for ever."""
         if error.name() != "_ALL_BROKERS_DOWN":
             self.last = error.str()
         found = fault(error)
@@ -75,6 +83,6 @@ class Faults:
             raise self._pending
 
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
-        """Stands in for a logger. Of librdkafka's warnings only a jump in offsets is news; the rest recur as errors."""
+        """Stands in for a logger. Only a jump in offsets is news: other warnings come as errors too."""
         jumped = facility == "OFFSET" and level >= logging.WARNING
         log.log(logging.WARNING if jumped else logging.DEBUG, "%s", text)

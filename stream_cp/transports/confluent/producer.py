@@ -6,6 +6,7 @@ from typing import Any
 
 from confluent_kafka import KafkaException, Producer
 
+from stream_cp.errors import UserError
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Record
 from stream_cp.transports.client import CLOSING_SECONDS, Offsets
@@ -76,10 +77,10 @@ class ConfluentProducer:
             self._producer.commit_transaction(self._patience)
 
     def close(self, *, abort: bool) -> None:
-        with suppress(KafkaException):
-            if abort:
+        if abort:
+            with suppress(Interrupted, UserError), translated():
                 self._producer.abort_transaction(CLOSING_SECONDS)
-        with suppress(KafkaException):
+        with suppress(Interrupted, UserError), translated():
             self._producer.purge(blocking=False)
         Background("closing", lambda _: self._producer.close()).stop()
 

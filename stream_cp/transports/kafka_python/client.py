@@ -73,7 +73,7 @@ class KafkaPythonClient:
         return KafkaPythonProducer(producer, self._patience)
 
     def _open(self, kind: Any, **own: object) -> Any:
-        """A constructor that fails leaves its network thread running, so the network is made and closed here."""
+        """A constructor that fails leaves its network thread running, so the network is made here."""
         networks = []
 
         def network(**config: Any) -> Any:
@@ -92,7 +92,7 @@ class KafkaPythonClient:
 
 
 def _greet(network: Any, patience: float) -> None:
-    """Connects once, because the client's own bootstrap reports every failure as a timeout, and only at its end."""
+    """Connects once, because the client's own bootstrap reports every failure as a timeout."""
     brokers = network.cluster.bootstrap_brokers()
 
     async def connect(node: str) -> None:

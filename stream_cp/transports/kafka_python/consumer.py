@@ -91,8 +91,8 @@ class KafkaPythonConsumer:
     def _join(self, timeout_ms: float) -> bool:
         """Takes the place of the client's own joining, which its `poll` calls at each rebalance.
 
-        That one tells of revoked partitions on the network thread, where nothing can be committed. It also throws
-        away a join that ends between two polls, so that short polls rebalance the group without end.
+        That one tells of revoked partitions on the network thread, where nothing can be committed. It also
+        drops a join that ends between two polls, so that short polls rebalance the group without end.
         """
         if self._joining is None:
             self.membership()
