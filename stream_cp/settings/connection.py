@@ -59,9 +59,7 @@ class Connection(Settings, frozen=True):
     ] = None
     sasl_token_file: Annotated[
         str | None,
-        Meta(
-            description="A file with the OAUTHBEARER token, read again as it changes. Or set STREAM_CP_SASL_TOKEN."
-        ),
+        Meta(description="A file with the current OAUTHBEARER token. Or set STREAM_CP_SASL_TOKEN."),
     ] = None
     kafka_option: Annotated[
         dict[str, str],

@@ -65,7 +65,7 @@ class Rig(ExitStack):
         )
 
     def lease(self):
-        return self.enter_context(closing(self.transport.lease(self.name, self.source)))
+        return self.enter_context(closing(self.transport.lease(f"{self.name}.leader", self.source)))
 
     def write(self, records):
         with closing(self.transport.writer()) as writer:

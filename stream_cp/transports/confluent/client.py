@@ -54,7 +54,7 @@ class ConfluentClient:
             # By default a full queue stops fetching for a second, long after it has been emptied.
             "fetch.queue.backoff.ms": 10,
         }
-        return ConfluentConsumer(self._common | own | self._options)
+        return ConfluentConsumer(self._common | own | self._options, self._patience)
 
     def producer(self, transactional_id: str | None) -> ConfluentProducer:
         own: dict[str, Any] = {

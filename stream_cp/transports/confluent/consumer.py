@@ -10,12 +10,14 @@ from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Partition, Record
 from stream_cp.transports.client import Offsets
 from stream_cp.transports.confluent.faults import Faults, translated
+from stream_cp.transports.reader import report_reset
 
 _REBALANCING = (KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
 
 
 class ConfluentConsumer:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], patience: float) -> None:
+        self._patience = patience
         self._faults = Faults()
         self._group = config["group.id"]
         self._release: Callable[[], None] | None = None
@@ -42,9 +44,13 @@ class ConfluentConsumer:
                 continue
             stamp = m.timestamp()[1]
             time = stamp / 1000 if stamp >= 0 else None
-            records.append(
-                Record(m.topic(), m.value(), m.key(), m.headers() or (), time, m.partition(), m.offset())
-            )
+            try:
+                headers = m.headers() or ()
+            except (UnicodeDecodeError, SystemError):
+                # The client cannot return a header whose name is not UTF-8, and the record is still good.
+                headers = ()
+            records.append(Record(m.topic(), m.value(), m.key(), headers, time, m.partition(), m.offset()))
+        self._report_resets()
         self._faults.check()
         if self._revoked:
             # These were taken from the queue before the rebalance, and their next owner will read them.
@@ -106,6 +112,13 @@ class ConfluentConsumer:
             self._faults.fail(Interrupted(error.str()))
         elif self._release is not None or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
             self._faults.note(error)
+
+    def _report_resets(self) -> None:
+        while self._faults.missed:
+            partition, wanted = self._faults.missed.popitem()
+            with translated():
+                earliest, _ = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._patience)
+            report_reset(partition, wanted, earliest)
 
     def _on_assign(self, _: object, partitions: list[TopicPartition]) -> None:
         member_id = self._consumer.memberid()

@@ -1,6 +1,7 @@
 """Sorts librdkafka's errors into those that pass and those that are the user's to fix."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,10 +9,11 @@ from confluent_kafka import KafkaError, KafkaException
 
 from stream_cp.errors import UserError
 from stream_cp.transports import options
-from stream_cp.transports.base import Interrupted
+from stream_cp.transports.base import Interrupted, Partition
 
 log = logging.getLogger(__name__)
 
+_RESET = re.compile(r"(\S+) \[(\d+)\]: offset reset \(at offset (\d+)")
 _LOGIN = {"_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "UNSUPPORTED_SASL_MECHANISM"}
 _REFUSED = {
     "INCONSISTENT_GROUP_PROTOCOL",
@@ -65,6 +67,8 @@ class Faults:
 
     def __init__(self) -> None:
         self.last = "no answer"
+        self.missed: dict[Partition, int] = {}
+        """Offsets that were asked for and do not exist."""
         self._pending: UserError | Interrupted | None = None
 
     def fail(self, error: UserError | Interrupted) -> None:
@@ -83,6 +87,7 @@ class Faults:
             raise self._pending
 
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
-        """Stands in for a logger. Only a jump in offsets is news: other warnings come as errors too."""
-        jumped = facility == "OFFSET" and level >= logging.WARNING
-        log.log(logging.WARNING if jumped else logging.DEBUG, "%s", text)
+        """Stands in for a logger. A jump in offsets is told only here; other warnings come as errors too."""
+        log.debug("%s", text)
+        if facility == "OFFSET" and (reset := _RESET.search(text)):
+            self.missed[reset[1], int(reset[2])] = int(reset[3])

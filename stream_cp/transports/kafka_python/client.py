@@ -4,16 +4,15 @@ import logging
 from typing import Any
 
 import msgspec
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.settings.connection import Connection
 from stream_cp.transports.kafka_python.admin import KafkaPythonAdmin
 from stream_cp.transports.kafka_python.consumer import KafkaPythonConsumer
-from stream_cp.transports.kafka_python.faults import fault, translated
+from stream_cp.transports.kafka_python.network import opened
 from stream_cp.transports.kafka_python.producer import KafkaPythonProducer
 from stream_cp.transports.options import passed_options, tls_context
 
@@ -73,41 +72,10 @@ class KafkaPythonClient:
         return KafkaPythonProducer(producer, self._patience)
 
     def _open(self, kind: Any, **own: object) -> Any:
-        """A constructor that fails leaves its network thread running, so the network is made here."""
-        networks = []
-
-        def network(**config: Any) -> Any:
-            networks.append(KafkaNetClient(**config))
-            _greet(networks[0], self._patience)
-            return networks[0]
-
-        config = self._common | own | self._options | {"kafka_client": network}
-        try:
-            with translated():
-                return kind(**{name: value for name, value in config.items() if name in kind.DEFAULT_CONFIG})
-        except BaseException:
-            for opened in networks:
-                opened.close()
-            raise
-
-
-def _greet(network: Any, patience: float) -> None:
-    """Connects once, because the client's own bootstrap reports every failure as a timeout."""
-    brokers = network.cluster.bootstrap_brokers()
-
-    async def connect(node: str) -> None:
-        timeout_ms = patience * 1000 / len(brokers)
-        await network._manager.get_connection(node, timeout_ms, refresh_metadata_on_err=False)
-
-    for broker in brokers:
-        try:
-            return network._net.run(connect, broker.node_id)  # type: ignore[no-any-return]
-        except (errors.KafkaError, OSError) as error:
-            if broker is brokers[-1] or isinstance(fault(error), UserError):
-                raise
-        finally:
-            network.close(broker.node_id)
-    return None
+        config = self._common | own | self._options
+        return opened(
+            kind, {name: config[name] for name in config.keys() & kind.DEFAULT_CONFIG}, self._patience
+        )
 
 
 class _Token(AbstractTokenProvider):  # type: ignore[misc]

@@ -40,6 +40,10 @@ def fault(error: Exception) -> UserError | Interrupted:
         return options.access_refused(error)
     if isinstance(error, _REFUSED):
         return options.request_refused(error)
+    if isinstance(error, errors.CorruptRecordError) and "UnicodeDecodeError" in str(error):
+        return UserError(
+            "kafka-python cannot read past a header name that is not UTF-8; use --client confluent"
+        )
     if isinstance(error, errors.KafkaConfigurationError):
         return UserError(f"kafka-python refused its settings ({error}); check each --kafka-option")
     return Interrupted(str(error))
