@@ -17,12 +17,12 @@ from stream_cp.maths.scores import SCORE_LIMIT
 LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 _KEPT_SCORES, _LONGEST, _SHORTEST = 16_384, 4096, 128
-_DOUBT = 1.0
+_DOUBT = 1.5
 """How many standard errors a window's share of misses may lie from the level before the estimate moves."""
-_GAIN = 1.0
+_GAIN = 0.3
 """How far a round trip of labels that all miss moves the correction, in units of the scores' spread."""
 _FEWEST_IN_FLIGHT = 100
-_WINDOW = 1.0
+_WINDOW = 0.5
 
 
 class Tracker(msgspec.Struct):

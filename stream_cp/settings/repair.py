@@ -31,4 +31,4 @@ class Repair(Settings, frozen=True):
     keep_versions: Annotated[int, Meta(ge=1, description="The versions of each rung that are kept.")] = 10
     repair_window: Annotated[
         int, Meta(ge=500, description="The most recent labelled events that are kept to learn from.")
-    ] = 20_000
+    ] = 50_000

@@ -14,6 +14,8 @@ from stream_cp.maths.drift import NO_EVIDENCE, accumulate, miss_returns, onset, 
 
 HISTORY = 4096
 """The outcomes remembered, to say when a trouble began."""
+NEW_CLASS_LABELS = 10
+"""A label that comes this often names a class, and is no slip."""
 _SEAL_RISK = 0.01
 _FRACTIONS = np.array([1, 1 / 2, 1 / 4, 1 / 10])
 _ODDS = np.array([1.6, 3.0, 10.0])
@@ -167,7 +169,9 @@ class NewClasses(Struct):
             self.counts[label] = self.counts.get(label, 0) + 1
         if len(self.counts) > 200:
             self.counts = dict(sorted(self.counts.items(), key=lambda item: -item[1])[:100])
-        if not (names := [name for name in dict.fromkeys(labels) if self.counts.get(name, 0) >= 10]):
+        if not (
+            names := [name for name in dict.fromkeys(labels) if self.counts.get(name, 0) >= NEW_CLASS_LABELS]
+        ):
             return None
         shown = ", ".join(f'"{name[:80]}" ({self.counts[name]} times)' for name in names[:5])
         return Finding(f"labels named {shown}", "only the classes that the model knows", min(seen, HISTORY))
