@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Floats
@@ -50,3 +51,16 @@ def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float,
     centre = (share + spread / 2) / (1 + spread)
     half = math.sqrt(max(share * (1 - share), 0) * spread + spread * spread / 4) / (1 + spread)
     return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+class Share(msgspec.Struct, frozen=True):
+    """A share of `count` outcomes, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    count: int
+
+    @classmethod
+    def of(cls, value: float, count: int) -> "Share":
+        return cls(value, *wilson_interval(value, count), count)

@@ -22,7 +22,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     details: dict[str, Any] = {}
 
     def record(self, topic: str) -> Record:
-        return Record(topic, msgspec.json.encode(self), self.id.encode(), time=self.time)
+        return Record(topic, msgspec.json.encode(self), self.id.encode())
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.seen}; expected {self.expected}. {self.action}"

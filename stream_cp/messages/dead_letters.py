@@ -33,6 +33,15 @@ def original(letter: Record) -> Record | None:
     return Record(topic.decode(errors="replace"), letter.value, letter.key, _theirs(letter.headers))
 
 
+def described(letter: Record) -> dict[str, str | None]:
+    """A letter for people to read. Bytes that are not UTF-8 show as escapes."""
+    parts = {name.removeprefix("stream-cp-"): value for name, value in letter.headers if name in _OURS}
+    parts |= {"key": letter.key, "value": letter.value}
+    return {
+        name: None if raw is None else raw.decode(errors="backslashreplace") for name, raw in parts.items()
+    }
+
+
 def size(record: Record) -> int:
     headers = sum(len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD for name, value in record.headers)
     return len(record.value or b"") + len(record.key or b"") + headers

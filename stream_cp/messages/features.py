@@ -10,10 +10,12 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.values import ABSENT, BadMessage, field, number, text
-from stream_cp.model.schema import MAX_MAGNITUDE, Feature, Rows, Schema
+from stream_cp.model.schema import MAX_MAGNITUDE, MISSING, Feature, Rows, Schema
 
 Values = Sequence[Any]
 """The numbers and vectors in training order, then the categories."""
+
+_NOTHING = frozenset(("", *MISSING))
 
 
 class FeatureReader:
@@ -31,7 +33,9 @@ class FeatureReader:
             features = self._named(features)
         if not isinstance(features, Mapping):
             raise BadMessage(f'"features" must be an object or an array, not {reprlib.repr(features)}')
-        found = [field(features, feature.name) for feature in self.order]
+        # A table of events calls a feature "features.id" if "id" is taken by the event's own.
+        record = {"features": features, **features}
+        found = [field(record, feature.name) for feature in self.order]
         if all(value is ABSENT for value in found):
             wanted = reprlib.repr([feature.name for feature in self.schema.features])
             raise BadMessage(
@@ -43,7 +47,10 @@ class FeatureReader:
         split, width = len(self._numeric), len(self.order)
         if split == width:
             return Rows.of_numbers(self._numbers(events))
-        categories = [[(value or "").strip() or None for value in event[split:]] for event in events]
+        categories = [
+            [None if (text := (value or "").strip()) in _NOTHING else text for value in event[split:]]
+            for event in events
+        ]
         return Rows(
             self._numbers([event[:split] for event in events]),
             np.array(categories, dtype=object).reshape(len(events), width - split),

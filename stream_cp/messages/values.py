@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from stream_cp.errors import UserError
+from stream_cp.model.schema import MISSING
 
 MAX_MESSAGE_BYTES = 900_000
 MAX_NAME_LENGTH = 1_000
@@ -18,6 +19,7 @@ ABSENT: Any = object()
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 """What msgspec raises for bytes that it cannot decode."""
 
+_WORDS = {"true": 1, "false": 0} | {word.lower(): None for word in ("", *MISSING)}
 _NOT_A_NUMBER = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)\b")
 
 
@@ -94,7 +96,7 @@ def name(value: Any, what: str) -> str:
 def number(value: Any, what: str) -> float:
     """NaN for a missing value. A number written as a string counts, and so do true and false."""
     if isinstance(value, str):
-        value = {"": None, "true": 1, "false": 0}.get(value.strip().lower(), value)
+        value = _WORDS.get(value.strip().lower(), value)
     if value is None or value is ABSENT:
         return math.nan
     try:

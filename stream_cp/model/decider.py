@@ -88,7 +88,7 @@ class Decider:
         return np.where(act == ABSTAIN, np.nan, self._costs[act, truth])
 
 
-def check_policy(policy: Policy, classes: Sequence[str]) -> None:
+def check_policy(policy: Policy, classes: Sequence[str], *, complete: bool = True) -> None:
     """Refuses a policy that names a class the model lacks, or leaves one of its classes without a cost."""
     named = {"--class-delta": policy.class_delta} | {
         f'the costs of "{a}"': r for a, r in policy.costs.items()
@@ -99,5 +99,9 @@ def check_policy(policy: Policy, classes: Sequence[str]) -> None:
     for act, row in policy.costs.items():
         if not np.isfinite(list(row.values())).all():
             raise UserError(f'the costs of "{act}" must be finite numbers')
-        if ANY_CLASS not in row and (absent := [name for name in classes if name not in row]):
+        if (
+            (complete or not row)
+            and ANY_CLASS not in row
+            and (absent := [name for name in classes if name not in row])
+        ):
             raise UserError(f'the act "{act}" has no cost for the class "{absent[0]}"; give one, or a "*"')

@@ -13,6 +13,8 @@ MAX_FEATURES = 10_000
 """Counting each element of a vector."""
 MAX_CLASSES = 1_000
 MAX_MAGNITUDE = float(np.finfo(np.float32).max)
+MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
+"""As a feature's value, in a file or an event, each of these is the same as none."""
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):

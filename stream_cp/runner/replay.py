@@ -3,7 +3,8 @@
 The figures here are taken from the public predictions, as a user would take them, and not from the monitor.
 """
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +15,7 @@ from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.messages.alerts import Alert, read_alert
 from stream_cp.messages.dead_letters import CAUSE
-from stream_cp.messages.predictions import Prediction, encode
+from stream_cp.messages.predictions import Prediction
 from stream_cp.model.decider import REVIEW, Decider
 from stream_cp.model.schema import class_indices
 from stream_cp.runner.simulation import TOPICS, Loop, Simulation
@@ -57,12 +58,14 @@ class Replay:
     delta: float
     trace: Trace
     never_updated: Trace
-    status: Callable[[], Status]
+    model: str
+    status: Status
+    """The monitor's, at most a second old."""
     done: int = 0
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     swaps: list[tuple[int, str, str]] = field(default_factory=list)
     """When, the version, and the step that made it."""
-    predictions: list[bytes] = field(default_factory=list)
+    predictions: list[Prediction] = field(default_factory=list)
     """Those of the latest batch."""
 
 
@@ -70,27 +73,28 @@ def replay(stream: Stream, store: Store, loop: Loop = Loop()) -> Iterator[Replay
     """Yields the same, growing result after each micro-batch."""
     with closing(Simulation(store, replace(loop, output=_with_p_values(loop)))) as simulation:
         first = serving = simulation.scorer.bundle
-        decider = Decider(
-            msgspec.structs.replace(first.manifest.policy, **loop.overrides), first.model.classes
-        )
+        decider = first.decider(loop.overrides)
         traces = Trace.empty(len(stream)), Trace.empty(len(stream))
-        result = Replay(decider.policy.delta, *traces, simulation.monitor.status)
+        result = Replay(decider.policy.delta, *traces, first.version, simulation.monitor.status())
+        status_due, renamed = 0.0, loop.monitoring.label_map
         for rows, records, now in stream.batches(TOPICS, _batch_size(stream)):
             public = simulation.step(records, now)
             if simulation.scorer.bundle is not serving:
                 serving = simulation.scorer.bundle
                 result.swaps.append((rows.start, serving.version, serving.manifest.step))
-            result.done = rows.stop
+            result.done, result.model = rows.stop, serving.version
+            if rows.stop == len(stream) or time.monotonic() > status_due:
+                result.status, status_due = simulation.monitor.status(), time.monotonic() + 1
             result.alerts += [
                 (rows.stop, read_alert(r.value or b"")) for r in public if r.topic == TOPICS.alerts
             ]
             predictions = [_read(r.value or b"") for r in public if r.topic == TOPICS.predictions]
             if len(predictions) < rows.stop - rows.start:
                 raise _refusal(public)
-            labels = stream.labels[rows].tolist()
+            labels = [renamed.get(label, label) for label in stream.labels[rows].tolist()]
             labelled = np.array([label is not None for label in labels])
             result.trace.fill(rows, list(map(_judged, predictions, labels)), labelled)
-            result.never_updated.fill(rows, _unrepaired(first, decider, stream, rows), labelled)
+            result.never_updated.fill(rows, _unrepaired(first, decider, stream, rows, labels), labelled)
             result.predictions = [_as_asked(prediction, loop) for prediction in predictions]
             yield result
 
@@ -106,8 +110,8 @@ def _with_p_values(loop: Loop) -> Output:
     return msgspec.structs.replace(loop.output, p_values=True)
 
 
-def _as_asked(prediction: Prediction, loop: Loop) -> bytes:
-    return encode(prediction if loop.output.p_values else msgspec.structs.replace(prediction, p_values=None))
+def _as_asked(prediction: Prediction, loop: Loop) -> Prediction:
+    return prediction if loop.output.p_values else msgspec.structs.replace(prediction, p_values=None)
 
 
 def _judged(prediction: Prediction, label: str | None) -> tuple[bool, bool, int, int, bool]:
@@ -118,11 +122,11 @@ def _judged(prediction: Prediction, label: str | None) -> tuple[bool, bool, int,
 
 
 def _unrepaired(
-    bundle: Bundle, decider: Decider, stream: Stream, rows: slice
+    bundle: Bundle, decider: Decider, stream: Stream, rows: slice, labels: list[str]
 ) -> list[tuple[bool, bool, int, int, bool]]:
     scored = bundle.model(stream.rows[rows], stream.ids[rows])
     verdicts = decider(scored.top, scored.sealed)
-    truth = class_indices(stream.labels[rows], decider.classes)
+    truth = class_indices(np.array(labels, dtype=object), decider.classes)
     sets, raw, at = verdicts.sets, verdicts.p > decider.deltas, (np.arange(len(truth)), truth)
     known, reviewed = truth >= 0, decider.reviewed(verdicts.decision)
     return list(

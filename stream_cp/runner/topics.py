@@ -8,6 +8,7 @@ _JOBS = {
     "scorer": ("events", "predictions", "dead_letters", "alerts", "observations", "control"),
     "monitor": ("labels", "dead_letters", "alerts", "observations", "examples", "control"),
     "recalibrator": ("alerts", "examples", "control"),
+    "letters": ("dead_letters",),
     "feed": ("events", "labels"),
 }
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Floats
@@ -18,7 +17,7 @@ from stream_cp.messages.dead_letters import dead_letter, size
 from stream_cp.messages.events import EventReader, Events
 from stream_cp.messages.internal import Control, Observations, Source
 from stream_cp.messages.values import UNREADABLE
-from stream_cp.model.decider import Decider, Verdicts, check_policy
+from stream_cp.model.decider import Verdicts
 from stream_cp.model.draws import Salt, uniform
 from stream_cp.model.model import Scored
 from stream_cp.services.flood import Flood
@@ -54,9 +53,8 @@ class Scorer:
         self._flood = Flood()
         self._reported_refusal: tuple[str, str] | None = None
         self.counts: Counter[str] = Counter()
+        champion.bundle.check(self._overrides)
         self._serve(champion.bundle)
-        if champion.bundle.manifest.parent is None:
-            check_policy(self._decider.policy, self._decider.classes)
 
     def steer(self, records: Sequence[Record]) -> None:
         """Takes the latest snapshot among records of the control topic."""
@@ -175,8 +173,7 @@ class Scorer:
 
     def _serve(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        policy = msgspec.structs.replace(bundle.manifest.policy, **self._overrides)
-        self._decider = Decider(policy, bundle.model.classes)
+        self._decider = bundle.decider(self._overrides)
         self._writer = predictions.PredictionWriter(bundle.version, self._decider, self._output)
 
 

@@ -8,7 +8,7 @@ from stream_cp.settings.base import Settings
 
 
 class TableFormat(Settings, frozen=True):
-    """Settles what a file leaves ambiguous. Most files need none of these."""
+    """Data files"""
 
     separator: Annotated[
         str | None,
@@ -36,7 +36,7 @@ class TableFormat(Settings, frozen=True):
 
 
 class Columns(Settings, frozen=True):
-    """Every column that is not named here is a feature, of the kind its values show."""
+    """Columns"""
 
     label: Annotated[str | None, Meta(description="The column that holds each row's true class.")] = None
     id: Annotated[str | None, Meta(description="The column that holds each row's id.")] = None

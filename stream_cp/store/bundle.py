@@ -1,11 +1,14 @@
 """A bundle: one immutable version of a model, with a manifest that says what it is and how it was made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
+from stream_cp.errors import UserError
 from stream_cp.maths.scores import Score
+from stream_cp.model.decider import Decider, check_policy
 from stream_cp.model.model import Model
 from stream_cp.model.schema import Schema
 from stream_cp.settings.policy import Policy
@@ -53,3 +56,14 @@ class Bundle:
     @property
     def version(self) -> str:
         return self.manifest.version
+
+    def decider(self, overrides: Mapping[str, Any]) -> Decider:
+        """Its own policy, but for the settings that the user gave."""
+        return Decider(msgspec.structs.replace(self.manifest.policy, **overrides), self.model.classes)
+
+    def check(self, overrides: Mapping[str, Any]) -> None:
+        """Refuses settings that do not fit this model. Classes that a repair has added need no cost."""
+        policy = msgspec.structs.replace(Policy(), **overrides)
+        check_policy(policy, self.model.classes, complete=self.manifest.parent is None)
+        if policy.class_delta and not self.model.seal.mondrian:
+            raise UserError("--class-delta needs a seal for each class; train with it, or with --mondrian")

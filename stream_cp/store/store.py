@@ -11,9 +11,11 @@ import zipfile
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.model.model import Model, Student
+from stream_cp.model.schema import Rows
 from stream_cp.model.seal import Seal
 from stream_cp.store.bundle import FORMAT, Bundle, Manifest, Provenance
 from stream_cp.store.files import Files
@@ -21,6 +23,7 @@ from stream_cp.store.pointer import Pointer, PointerLog
 
 _VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
 _MANIFEST, _STUDENT, _SEAL, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
+_TEACHER_SEAL = "teacher-seal.json"
 
 
 class _Format(msgspec.Struct):
@@ -34,7 +37,13 @@ class Store:
         self._clock = clock
         self.url = self._files.url
 
-    def add(self, model: Model, provenance: Provenance, teacher: bytes | None = None) -> Bundle:
+    def add(
+        self,
+        model: Model,
+        provenance: Provenance,
+        teacher: bytes | None = None,
+        teacher_seal: Seal | None = None,
+    ) -> Bundle:
         """Stores a new version, which does not serve until the pointer moves to it."""
         number = max(map(_number, self._folders()), default=0) + 1
         version = f"{number}-{secrets.token_hex(4)}"
@@ -42,6 +51,8 @@ class Store:
         said = {name: getattr(provenance, name) for name in Provenance.__struct_fields__}
         if teacher is not None:
             parts[_TEACHER], said["teacher_in"] = teacher, version
+            if teacher_seal is not None:
+                parts[_TEACHER_SEAL] = teacher_seal.dump()
         manifest = Manifest(
             **said,
             format=FORMAT,
@@ -83,12 +94,12 @@ class Store:
             raise self._refusal(version, f"its manifest is that of {manifest.version}")
         return manifest
 
-    def seal(self, manifest: Manifest) -> Seal:
-        data = self._part(manifest, _SEAL)
+    def seal(self, manifest: Manifest, name: str = _SEAL) -> Seal:
+        data = self._part(manifest, name)
         try:
             return Seal.load(data)
         except ValueError as error:
-            raise self._refusal(manifest.version, f"{_SEAL} is corrupt ({error})") from error
+            raise self._refusal(manifest.version, f"{name} is corrupt ({error})") from error
 
     def load(self, version: str) -> Bundle:
         manifest = self.manifest(version)
@@ -100,11 +111,31 @@ class Store:
             raise self._refusal(version, str(error)) from error
         return Bundle(manifest, model)
 
+    def choose(self, name: str | None) -> Bundle:
+        """The version that a person named, or else the live one."""
+        return self.load(self.live().version if name is None else self.find(name))
+
     def teacher(self, manifest: Manifest) -> bytes | None:
         """The stored teacher that a model was distilled from, if it has one."""
         if manifest.teacher_in is None:
             return None
         return self._part(self.manifest(manifest.teacher_in), _TEACHER)
+
+    def exact(self, bundle: Bundle) -> Model | None:
+        """The teacher, sealed on the same rows as this bundle's student, if the bundle has both."""
+        from stream_cp.training.students import Exact
+        from stream_cp.training.teachers.storing import load_teacher
+
+        manifest, recipe = bundle.manifest, bundle.manifest.recipe
+        if recipe.student == "exact":
+            return bundle.model
+        if _TEACHER_SEAL not in manifest.checksums:
+            return None
+        teacher = load_teacher(self._part(manifest, _TEACHER), recipe, manifest.schema, manifest.classes)
+        exact = Exact(teacher, Rows.of_numbers(np.empty((0, 0))))
+        return Model(
+            manifest.schema, manifest.classes, exact, recipe.scoring, self.seal(manifest, _TEACHER_SEAL)
+        )
 
     def live(self) -> Pointer:
         if (pointer := self.pointer()) is None:

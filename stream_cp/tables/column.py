@@ -8,10 +8,9 @@ import polars as pl
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
-from stream_cp.model.schema import MAX_MAGNITUDE
+from stream_cp.model.schema import MAX_MAGNITUDE, MISSING
 from stream_cp.settings.tables import TableFormat
 
-MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 NO_NUMBER = (*(marker.lower() for marker in MISSING), "none", "-", "--", "–", "—", ".")
 """In lower case. Among categories "None" and "-" mean something; among numbers they cannot."""
 

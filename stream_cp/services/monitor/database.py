@@ -24,10 +24,13 @@ class Database:
     """Without a path it is a temporary file. Every change waits in one transaction for `commit`."""
 
     def __init__(self, path: Path | None, budget: int) -> None:
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        self.sql = sqlite3.connect(path or "", timeout=1)
-        journal = min(budget // 20, 64_000_000)
+        try:
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            self.sql = sqlite3.connect(path or "", timeout=1)
+        except (OSError, sqlite3.Error) as error:
+            raise UserError(f"cannot create {path}: {error}; choose another --state") from error
+        journal = self.journal_bytes = min(budget // 20, 64_000_000)
         try:
             # An exclusive lock spares the shared-memory file, and turns away a second monitor.
             self.sql.executescript(f"""
@@ -40,8 +43,9 @@ class Database:
             self.sql.executescript(f"{_TABLES} PRAGMA user_version = {FORMAT};")
         except sqlite3.DatabaseError as error:
             self.sql.close()
-            remedy = "give each monitor its own --state" if "locked" in str(error) else "delete it to rebuild"
-            raise UserError(f"cannot open the monitor's state {path}: {error}; {remedy}") from error
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise BlockingIOError(f"another monitor holds {path}; give each its own --state") from error
+            raise UserError(f"cannot open {path}: {error}; delete it, and the monitor rebuilds it") from error
         self.name = self.get("name", str) or secrets.token_hex(8)
         self.put("name", self.name)
         self.sql.commit()

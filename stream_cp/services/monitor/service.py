@@ -181,7 +181,7 @@ class Monitor:
         if self._trusted:
             watch = self._watches.of(outcomes.source)
             alarms = watch.standing if watch else ()
-            values = pack_rows(outcomes, lambda part: Examples(part, alarms))
+            values = pack_rows(outcomes, lambda part: Examples(part, alarms, self._watching.track))
             self._outputs += [Record(self._topics.examples, value) for value in values]
 
     def _raise(self, alarms: list[Alarm], cause: Observations | Outcomes) -> None:

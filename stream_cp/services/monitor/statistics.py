@@ -1,32 +1,20 @@
 """Coverage, set size, reviews and cost: over the latest outcomes, and over all of them."""
 
 from collections import defaultdict
+from typing import Any
 
 import msgspec
 import numpy as np
 from river import stats, utils
 
 from stream_cp.maths.arrays import Floats
-from stream_cp.maths.conformal import P_UNITS, wilson_interval
+from stream_cp.maths.conformal import P_UNITS, Share
 from stream_cp.messages.internal import Outcomes
 
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _MEASURES = ("covered", "raw_covered", "size", "raw_size", "reviewed", "cost")
 _MODELS_KEPT = 50
 _UNKNOWN = "(unknown classes)"
-
-
-class Share(msgspec.Struct, frozen=True):
-    """A share of `count` outcomes, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-    count: int
-
-    @classmethod
-    def of(cls, value: float, count: int) -> "Share":
-        return cls(value, *wilson_interval(value, count), count)
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -66,7 +54,7 @@ class RollingMean:
 
     def __init__(self, window: int) -> None:
         self._window = window
-        self._mean = utils.Rolling(stats.Mean, window_size=window)
+        self._mean: Any = utils.Rolling(stats.Mean, window_size=window)
         self._unfed = 0
         self.values: Floats = np.empty(0, dtype=np.float32)
 

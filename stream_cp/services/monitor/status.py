@@ -2,7 +2,8 @@
 
 import msgspec
 
-from stream_cp.services.monitor.statistics import Figures, Share
+from stream_cp.maths.conformal import Share
+from stream_cp.services.monitor.statistics import Figures
 
 
 class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,3 +33,13 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     alarms: list[str]
     """The kinds of alarm that stand against the live seal."""
     counts: dict[str, int]
+
+    def __str__(self) -> str:
+        if not (rolling := self.rolling):
+            return "no outcomes yet"
+        coverage = rolling.coverage
+        return (
+            f"coverage {coverage.value:.3f} ({coverage.low:.3f} to {coverage.high:.3f}) at δ = {self.delta} over "
+            f"{coverage.count} outcomes; set size {rolling.set_size:.2f}; {rolling.review_rate:.1%} reviewed; "
+            f"{self.labels.labelled_share:.1%} labelled; model {self.model}"
+        )

@@ -1,0 +1,104 @@
+"""The commands that work on a file and a store: `train`, `predict` and `evaluate`."""
+
+import logging
+
+import click
+import msgspec
+
+from stream_cp.cli.options import Given, command
+from stream_cp.settings.commands import AsJson, OutputFile, OwnTeacher, Report, StoreAt, Version
+from stream_cp.settings.labels import LabelMap
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.scoring import Output
+from stream_cp.settings.tables import Columns, TableFormat
+
+log = logging.getLogger(__name__)
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+@command(Columns, StoreAt, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
+@click.argument("data")
+def train(data: str, given: Given) -> None:
+    """Fit, distil and seal a model, and make it live."""
+    from stream_cp.cli.making import make
+    from stream_cp.reports import evaluation_text as text
+    from stream_cp.reports.evaluation import Trial, evaluate
+    from stream_cp.reports.terminal import say
+    from stream_cp.store.store import Store
+    from stream_cp.tables.files import read_table
+
+    store = Store(given[StoreAt].store)
+    bundle, trained = make(read_table(data, given[TableFormat]), store, given)
+    rows, exact = trained.held_out, None if trained.exact is trained.model else trained.exact
+    result = evaluate(
+        Trial.run(bundle.model, exact, bundle.decider({}), rows, list(map(str, range(len(rows)))))
+    )
+    if given[AsJson].json:
+        told = {"model": bundle.version, "warnings": trained.warnings, "manifest": bundle.manifest}
+        return print_json(told | msgspec.structs.asdict(result))
+    say(f"Model {bundle.version} is live in {store.url}", "bold")
+    text.print_schema(bundle.model.schema)
+    text.print_making(bundle.manifest)
+    say()
+    say(f"On {len(rows):,} {'held-out' if trained.held_out_is_unseen else 'validation'} rows:", "bold")
+    return text.print_evaluation(result)
+
+
+@command(StoreAt, Version, Columns, Policy, Output, OutputFile, TableFormat)
+@click.argument("data")
+def predict(data: str, given: Given) -> None:
+    """Predict each row of a file, in order, as JSON Lines."""
+    from stream_cp.api.predictor import Predictor
+    from stream_cp.reports.prediction_files import prediction_file
+    from stream_cp.store.store import Store
+    from stream_cp.tables.files import stream_table
+
+    bundle = Store(given[StoreAt].store).choose(given[Version].model)
+    predictor, done = Predictor(bundle, given.only(Policy), given[Output]), 0
+    with prediction_file(given[OutputFile].output) as write:
+        for table in stream_table(data, given[TableFormat], batch_rows=4096):
+            write(predictor.predict_rows(table.rows(bundle.model.schema), table.ids(given[Columns].id, done)))
+            done += len(table)
+
+
+@command(Columns, StoreAt, Version, Policy, LabelMap, AsJson, Report, TableFormat)
+@click.argument("data")
+def evaluate(data: str, given: Given) -> None:
+    """Measure coverage, set size and decisions on labelled rows."""
+    from stream_cp.cli.making import labelled_rows
+    from stream_cp.reports import evaluation, evaluation_text
+    from stream_cp.reports.terminal import say
+    from stream_cp.store.store import Store
+    from stream_cp.tables.files import read_table
+    from stream_cp.tables.suspicions import label_mismatch
+
+    store = Store(given[StoreAt].store)
+    bundle = store.choose(given[Version].model)
+    bundle.check(given.only(Policy))
+    table, columns = read_table(data, given[TableFormat]), given[Columns]
+    rows = labelled_rows(table, given, bundle.model.schema)
+    if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
+        log.warning("%s", mismatch)
+    ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
+    trial = evaluation.Trial.run(
+        bundle.model,
+        store.exact(bundle),
+        bundle.decider(given.only(Policy)),
+        rows,
+        [id for id, label in ids if label is not None],
+    )
+    result = evaluation.evaluate(trial)
+    if given[AsJson].json:
+        print_json({"model": bundle.version} | msgspec.structs.asdict(result))
+    else:
+        say(f"Model {bundle.version} on {len(rows):,} rows of {data}:", "bold")
+        evaluation_text.print_evaluation(result)
+        say()
+        evaluation_text.print_choices(result, of_teacher=trial.exact is not None)
+
+
+COMMANDS = (train, predict, evaluate)

@@ -1,0 +1,84 @@
+"""From a user's table to a live bundle: what `train`, `replay` and `demo` share."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cp.cli.options import Given
+from stream_cp.errors import UserError
+from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.model.schema import Labelled, Schema
+from stream_cp.reports.terminal import progress
+from stream_cp.settings.commands import OwnTeacher
+from stream_cp.settings.labels import LabelMap
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.store.bundle import Bundle
+from stream_cp.store.store import Store
+from stream_cp.tables.files import read_table
+from stream_cp.tables.inference import labelled
+from stream_cp.tables.suspicions import suspicions
+from stream_cp.tables.table import Table
+from stream_cp.training.train import Trained, train
+
+log = logging.getLogger(__name__)
+
+
+def renamed(labels: Texts, given: Given) -> Texts:
+    names = given[LabelMap].label_map
+    return np.array([names.get(label, label) for label in labels.tolist()], dtype=object)
+
+
+def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:
+    columns = given[Columns]
+    data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema)
+    return replace(data, labels=renamed(data.labels, given))
+
+
+def make(table: Table, store: Store, given: Given, ignore: Iterable[str] = ()) -> tuple[Bundle, Trained]:
+    """Trains on a table, but for the columns to `ignore`, and makes the result live."""
+    own = given[OwnTeacher]
+    logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
+    data = labelled_rows(table, given, None, [*ignore, *logged_columns.values()])
+    for warning in suspicions(data):
+        log.warning("%s", warning)
+    calibration = None
+    if own.calibration:
+        calibration = labelled_rows(read_table(own.calibration, given[TableFormat]), given, data.schema)
+    logged = (
+        (list(logged_columns), _logged(table, given, logged_columns.values())) if logged_columns else None
+    )
+    with progress() as bar:
+        task = bar.add_task("Training", total=None)
+        trained = train(
+            data,
+            given[Recipe],
+            given[Policy],
+            calibration=calibration,
+            logged=logged,
+            progress=lambda step: bar.update(task, description=step),
+        )
+        bar.update(task, description="Storing")
+        bundle = store.add(
+            trained.model, trained.provenance, trained.teacher, trained.exact.seal if trained.exact else None
+        )
+    store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
+    for warning in trained.warnings:
+        log.warning("%s", warning)
+    return bundle, trained
+
+
+def _logged_columns(table: Table, prefix: str) -> dict[str, str]:
+    """Each class, and the column of its logged probability."""
+    found = {name.removeprefix(prefix): name for name in table.columns if name.startswith(prefix)}
+    if len(found) < 2:
+        raise UserError(f'{table.name} needs a column "{prefix}CLASS" for each class, and has {len(found)}')
+    return found
+
+
+def _logged(table: Table, given: Given, columns: Iterable[str]) -> Floats:
+    has_label = [label is not None for label in table.texts(str(given[Columns].label)).tolist()]
+    return np.column_stack([table.column(name).numbers() for name in columns])[has_label]

@@ -1,0 +1,83 @@
+"""The commands that turn a file into a stream: `demo`, `replay` and `send`; and `dead-letters`."""
+
+import click
+
+from stream_cp.cli.options import Given, command
+from stream_cp.settings.commands import (
+    AsJson,
+    Demo,
+    OptionalStore,
+    OutputFile,
+    OwnTeacher,
+    Replaying,
+    Report,
+    Sending,
+)
+from stream_cp.settings.connection import Connection
+from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.pipeline import Pipeline
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.repair import Repair
+from stream_cp.settings.scoring import Output
+from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.settings.watching import Watching
+
+
+@command(Demo)
+def demo(given: Given) -> None:
+    """Watch drift break a model, and the loop repair it. Needs no broker."""
+    from stream_cp.cli.demo import run_demo
+
+    run_demo(given)
+
+
+@command(
+    *(Columns, Replaying, AsJson, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
+    *(Monitoring, Watching, Repair, TableFormat),
+)
+@click.argument("data")
+def replay(data: str, given: Given) -> None:
+    """Train on a file's first rows, and run the whole loop over the rest."""
+    from stream_cp.cli import replaying
+
+    replaying.replay_file(data, given)
+
+
+@command(Columns, Sending, OptionalStore, Pipeline, Connection, TableFormat)
+@click.argument("data")
+def send(data: str, given: Given) -> None:
+    """Feed a file's events, and its labels late, to Kafka.
+
+    With --store, the columns are read as that model's features, and the labels are checked against its classes.
+    """
+    from stream_cp.cli import sending
+
+    sending.send_file(data, given)
+
+
+@click.group("dead-letters")
+def dead_letters() -> None:
+    """See the messages that were refused, and send them again."""
+
+
+@command(Pipeline, Connection, name="list")
+def _list(given: Given) -> None:
+    """Print each dead letter, with its cause, as JSON Lines."""
+    from stream_cp.cli import sending
+
+    sending.list_dead_letters(given)
+
+
+@command(Pipeline, Connection, name="resend")
+def _resend(given: Given) -> None:
+    """Send each dead letter back to its topic, once. One that is still bad becomes a new dead letter."""
+    from stream_cp.cli import sending
+
+    sending.resend_dead_letters(given)
+
+
+dead_letters.add_command(_list)
+dead_letters.add_command(_resend)
+
+COMMANDS = (demo, replay, send, dead_letters)

@@ -1,0 +1,126 @@
+"""What `train` and `evaluate` print."""
+
+from stream_cp.model.schema import Schema
+from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
+from stream_cp.reports.terminal import between, figure, say, table
+from stream_cp.store.bundle import Manifest
+
+_MOST_NAMES = 12
+_MOST_CLASSES = 30
+
+
+def print_schema(schema: Schema) -> None:
+    rows = []
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("vector", "Vectors")):
+        features = [feature for feature in schema.features if feature.kind == kind]
+        names = [f"{f.name} ({f.width})" if kind == "vector" else f.name for f in features]
+        more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        if names:
+            rows.append((title, ", ".join(names[:_MOST_NAMES]) + more))
+    table(("", ""), rows, left=2)
+
+
+def print_making(manifest: Manifest) -> None:
+    """What was fitted, and what distillation gained and cost."""
+    quality = manifest.quality
+    rows = [
+        ("Teacher", f"{quality['teacher']}, on {quality['fit_rows']:,} rows"),
+        ("Student", f"{manifest.recipe.student} {quality['network'] or ''}"),
+        ("Seal", f"{manifest.score.name} score, on {quality['calibration_rows']:,} rows"),
+    ]
+    if manifest.recipe.student != "exact" and quality["exact_microseconds"]:
+        speed = f"{quality['microseconds']:.1f} µs an event in batches, against {quality['exact_microseconds']:.1f}"
+        sizes = f"raw set size {quality['set_size']:.2f}, against {quality['exact_set_size']:.2f}"
+        rows.append(("Beside exact", f"{speed}; {sizes}"))
+    table(("", ""), rows, left=2)
+
+
+def print_evaluation(result: Evaluation) -> None:
+    rows = [
+        (
+            "Coverage",
+            f"{result.coverage:.3f}",
+            f"95%: {between(result.coverage_interval)}; promised: {1 - result.delta:g}",
+        ),
+        (
+            "Raw coverage",
+            f"{result.raw_coverage:.3f}",
+            "before normalisation"
+            + (f"; this seal's true value: {between(i)}" if (i := result.seal_interval) else ""),
+        ),
+        ("Set size", f"{result.set_size:.2f}", f"raw: {result.raw_set_size:.2f}"),
+        ("Accuracy", f"{result.accuracy:.3f}", "of the top class"),
+        (
+            "Abstentions",
+            f"{result.abstention_rate:.1%}",
+            f"{result.rule} rule; to review in all: {result.review_rate:.1%}",
+        ),
+        ("Errors", figure(result.error_when_decided, ".1%"), "among events decided as a class"),
+        ("Cost", figure(result.cost), "per event; an abstention counts only if a review has a cost"),
+    ]
+    if fidelity := result.fidelity:
+        rows.append(
+            (
+                "Fidelity",
+                f"{fidelity.r2:.3f}",
+                f"R² to exact p-values; exact set size: {fidelity.exact_set_size:.2f}",
+            )
+        )
+    if result.unknown_class_rows:
+        rows.append(
+            (
+                "Unknown",
+                f"{result.unknown_class_rows:,}",
+                "rows of a class the model lacks, counted as misses",
+            )
+        )
+    table(("", "", ""), rows, left=3)
+    say()
+    _print_classes(result)
+
+
+def _print_classes(result: Evaluation) -> None:
+    classes = list(result.by_class.items())
+    if len(classes) > _MOST_CLASSES:
+        say(f"The 10 least covered of {len(classes)} classes (--json has all):")
+        classes = sorted(classes, key=lambda item: item[1].coverage)[:10]
+    table(
+        ("Class", "Rows", "δ", "Coverage", "95%", "Set size", "Reviewed", "Recall"),
+        (
+            (
+                name,
+                f"{c.rows:,}",
+                f"{c.delta:g}",
+                f"{c.coverage:.3f}",
+                between(c.coverage_interval),
+                f"{c.set_size:.2f}",
+                f"{c.review_rate:.1%}",
+                f"{c.recall:.1%}",
+            )
+            for name, c in classes
+        ),
+    )
+
+
+def print_choices(result: Evaluation, *, of_teacher: bool) -> None:
+    whose = "teacher" if of_teacher else "student"
+    say(
+        f"Choosing δ: the belief rule, then a plain threshold on the {whose}'s probability that reviews as many."
+    )
+    names = list(result.by_class) if len(result.by_class) <= 4 else []
+    recalls = [f"Recall {name}" for name in names] or ["Mean recall", "Least recall"]
+
+    def cells(decisions: Decisions) -> list[str]:
+        found = list(decisions.recall.values()) or [0.0]
+        shown = found if names else [sum(found) / len(found), min(found)]
+        shares = (decisions.review_rate, decisions.error_when_decided, *shown)
+        return [*(figure(share, ".1%") for share in shares), figure(decisions.cost)]
+
+    def pair(choice: Choice) -> list[list[str]]:
+        return [
+            [f"δ = {choice.delta:g}", f"{choice.coverage:.3f}", *cells(choice.belief)],
+            [f"  above {choice.threshold:.3f}", "", *cells(choice.plain)],
+        ]
+
+    header = ("Rule", "Coverage", "Reviewed", "Errors", *recalls, "Cost")
+    table(header, (row for choice in result.choices for row in pair(choice)))

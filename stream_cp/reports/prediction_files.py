@@ -1,0 +1,36 @@
+"""Where predictions are written: stdout, or a file that appears only once it is whole."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_cp.errors import UserError
+from stream_cp.messages.predictions import Prediction, encode_lines
+
+Write = Callable[[Sequence[Prediction]], object]
+
+
+@contextmanager
+def prediction_file(path: str | None) -> Iterator[Write]:
+    if path is None or path == "-":
+        yield lambda predictions: sys.stdout.buffer.write(encode_lines(predictions))
+        sys.stdout.flush()
+        return
+    with draft_of(path) as draft, draft.open("wb") as file:
+        yield lambda predictions: file.write(encode_lines(predictions))
+
+
+@contextmanager
+def draft_of(path: str) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if nothing goes wrong."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir() or target.is_dir():
+        raise UserError(f"cannot write {path}: name a file in a folder that exists")
+    if target.exists() and not target.is_file():
+        yield Path(path)
+        return
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+        yield Path(scratch, target.name)
+        Path(scratch, target.name).replace(target)

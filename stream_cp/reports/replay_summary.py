@@ -1,0 +1,95 @@
+"""The outcome of a replay, in figures."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Floats
+from stream_cp.messages.alerts import Alert
+from stream_cp.reports.terminal import figure, say, table
+from stream_cp.runner.replay import Replay, Trace
+from stream_cp.services.monitor.status import Status
+
+WINDOW = 500
+
+
+class Standing(msgspec.Struct, frozen=True, kw_only=True):
+    """Coverage is over every row that has a true class, whether or not its label reached the monitor."""
+
+    coverage: float | None
+    raw_coverage: float | None
+    set_size: float | None
+    raw_set_size: float | None
+    review_rate: float | None
+    worst_window: float | None
+    """The least raw coverage among consecutive windows of 500 labelled events."""
+
+
+class Summary(Standing, frozen=True, kw_only=True):
+    events: int
+    delta: float
+    alerts: int
+    promotions: int
+    """The models that went live, refreshes included."""
+    promotions_by_step: dict[str, int]
+    never_updated: Standing
+    timeline: list[tuple[int, Alert]]
+    monitor: Status
+
+
+def windows(values: Floats) -> Floats:
+    """The means of consecutive whole windows of the values that are known."""
+    known = values[~np.isnan(values)]
+    return np.asarray(known[: len(known) // WINDOW * WINDOW].reshape(-1, WINDOW).mean(axis=1))
+
+
+def mean(values: Floats) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def summarise(replay: Replay) -> Summary:
+    return Summary(
+        **msgspec.structs.asdict(_standing(replay.trace)),
+        events=replay.done,
+        delta=replay.delta,
+        alerts=sum(alert.severity == "warning" for _, alert in replay.alerts),
+        promotions=len(replay.swaps),
+        promotions_by_step=Counter(step for _, _, step in replay.swaps),
+        never_updated=_standing(replay.never_updated),
+        timeline=replay.alerts,
+        monitor=replay.status,
+    )
+
+
+def _standing(trace: Trace) -> Standing:
+    return Standing(
+        coverage=mean(trace.covered),
+        raw_coverage=mean(trace.raw_covered),
+        set_size=mean(trace.size),
+        raw_set_size=mean(trace.raw_size),
+        review_rate=mean(trace.reviewed),
+        worst_window=min(windows(trace.raw_covered).tolist(), default=None),
+    )
+
+
+def print_summary(summary: Summary) -> None:
+    steps = ", ".join(f"{count} by {step}" for step, count in summary.promotions_by_step.items())
+    say(
+        f"{summary.events:,} events at δ = {summary.delta:g}. Alerts: {summary.alerts}. New models: {steps or 'none'}."
+    )
+    table(
+        ("", "Coverage", "Raw coverage", f"Worst {WINDOW}, raw", "Set size", "Raw size", "Reviewed"),
+        (
+            (
+                name,
+                *map(figure, (r.coverage, r.raw_coverage, r.worst_window)),
+                figure(r.set_size, ".2f"),
+                figure(r.raw_set_size, ".2f"),
+                figure(r.review_rate, ".1%"),
+            )
+            for name, r in (("stream-cp", summary), ("never updated", summary.never_updated))
+        ),
+    )
+    if summary.monitor.paused:
+        say(f"Tracking and repair are paused: {summary.monitor.paused}.", "yellow")

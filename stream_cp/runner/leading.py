@@ -1,0 +1,28 @@
+"""Runs a service of which one instance leads while the others stand by."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from stream_cp.runner.life import Life
+from stream_cp.settings.pipeline import Pipeline
+from stream_cp.transports.base import Transport, Writer
+
+Leads = Callable[[], bool]
+
+
+def lead(
+    service: str, term: Callable[[Writer, Leads], None], transport: Transport, pipeline: Pipeline, life: Life
+) -> None:
+    """Calls `term` each time this instance takes the lead. Its writer fences that of the leader before."""
+    name = f"{pipeline.name}.{service}"
+    with closing(transport.lease(name, pipeline.topics.control)) as lease:
+
+        def session() -> None:
+            if not lease.held():
+                life.become("standby")
+                life.stopping.wait(0.1)
+                return
+            with closing(transport.writer(fence=name)) as writer:
+                term(writer, lambda: life.goes_on() and lease.held())
+
+        life.run(session)

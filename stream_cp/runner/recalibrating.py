@@ -1,0 +1,31 @@
+"""Drives the recalibrator on a transport. It keeps no state of its own: the examples topic is its memory."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from stream_cp.runner.leading import Leads, lead
+from stream_cp.runner.life import Life, log_alerts
+from stream_cp.services.recalibrator.service import Recalibrator
+from stream_cp.settings.pipeline import Pipeline
+from stream_cp.transports.base import Transport, Writer
+
+
+def run_recalibrator(
+    open_recalibrator: Callable[[], Recalibrator], transport: Transport, pipeline: Pipeline, life: Life
+) -> None:
+    def term(writer: Writer, leads: Leads) -> None:
+        recalibrator = open_recalibrator()
+        with closing(transport.reader([pipeline.topics.examples], {})) as examples:
+            life.become("active")
+            while leads():
+                outputs = recalibrator.handle(examples.poll(64, 0.1), time.time())
+                # If the lead has passed meanwhile, the pointer's compare-and-swap keeps the result harmless.
+                if not examples.behind() and (challenger := recalibrator.plan(time.time())):
+                    outputs += recalibrator.conclude(challenger, time.time())
+                if outputs:
+                    log_alerts(outputs, pipeline.topics.alerts)
+                    writer.send(outputs)
+                    writer.commit()
+
+    lead("recalibrator", term, transport, pipeline, life)

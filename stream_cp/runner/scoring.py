@@ -1,0 +1,60 @@
+"""Drives a scorer on a transport: poll, score, send, and commit about ten times a second."""
+
+import threading
+import time
+from contextlib import closing
+
+from stream_cp.runner.life import Life, log_alerts
+from stream_cp.services.scorer import Scorer
+from stream_cp.settings.pipeline import Pipeline
+from stream_cp.settings.scoring import Delivery
+from stream_cp.store.champion import Champion
+from stream_cp.transports.base import Transport
+
+_COMMIT_SECONDS = 0.1
+_STEER_SECONDS = 0.02
+_FOLLOW_SECONDS = 0.25
+
+
+def run_scorer(
+    scorer: Scorer,
+    champion: Champion,
+    transport: Transport,
+    pipeline: Pipeline,
+    delivery: Delivery,
+    life: Life,
+) -> None:
+    def follow() -> None:
+        while not life.stopping.wait(_FOLLOW_SECONDS):
+            champion.follow()
+
+    # Loading a model, perhaps from a slow store, must not hold up a batch.
+    follower = threading.Thread(target=follow, name="follow-store", daemon=True)
+    follower.start()
+
+    def session() -> None:
+        topics, exactly_once = pipeline.topics, delivery.delivery == "exactly-once"
+        with closing(transport.reader([topics.control], {})) as control:
+            scorer.steer(life.read_to_end(control))
+            group = f"{pipeline.name}.scorer"
+            with closing(transport.member(group, topics.events, exactly_once=exactly_once)) as member:
+                life.become("active")
+                steered, commit_by = 0.0, None
+                while life.goes_on():
+                    if not follower.is_alive() and life.goes_on():
+                        raise RuntimeError("the thread that follows the model store has died")
+                    wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
+                    events = member.poll(delivery.batch_size, wait)
+                    if (now := time.monotonic()) >= steered + _STEER_SECONDS:
+                        scorer.steer(control.poll(1000, 0))
+                        steered = now
+                    if outputs := scorer.handle(events, time.time()):
+                        member.send(outputs)
+                        log_alerts(outputs, topics.alerts)
+                        commit_by = commit_by or now + _COMMIT_SECONDS
+                    if commit_by and time.monotonic() >= commit_by:
+                        member.commit()
+                        commit_by = None
+                member.commit()
+
+    life.run(session)

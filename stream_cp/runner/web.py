@@ -1,0 +1,71 @@
+"""A small read-only HTTP server, in a thread beside a service."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, NamedTuple
+
+from stream_cp.errors import UserError
+from stream_cp.runner.life import Life
+
+
+class Response(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: int = HTTPStatus.OK
+
+
+Routes = Mapping[str, Callable[[], Response]]
+
+
+def health_routes(life: Life) -> Routes:
+    def answer(ok: bool) -> Response:
+        return Response(
+            f"{life.role}\n".encode(), status=HTTPStatus.OK if ok else HTTPStatus.SERVICE_UNAVAILABLE
+        )
+
+    return {"/healthz": lambda: answer(life.healthy), "/readyz": lambda: answer(life.ready)}
+
+
+@contextmanager
+def serving(host: str, port: int | None, routes: Routes) -> Iterator[None]:
+    """Serves nothing if `port` is None."""
+    if port is None:
+        yield
+        return
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            route = routes.get(self.path.partition("?")[0])
+            response = (
+                route()
+                if route
+                else Response(f"try {' '.join(routes)}\n".encode(), status=HTTPStatus.NOT_FOUND)
+            )
+            self.send_response(response.status)
+            self.send_header("Content-Type", response.content_type)
+            self.send_header("Content-Length", str(len(response.body)))
+            self.send_header("X-Content-Type-Options", "nosniff")
+            self.send_header("Cache-Control", "no-store")
+            self.end_headers()
+            self.wfile.write(response.body)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """A probe every few seconds would drown the service's own log."""
+
+    try:
+        server = ThreadingHTTPServer((host, port), Handler)
+    except OSError as error:
+        raise UserError(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --http-port"
+        ) from error
+    with server:
+        threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

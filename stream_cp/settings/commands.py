@@ -1,0 +1,120 @@
+"""The settings that belong to one command or another, and not to a service."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from stream_cp.settings.base import Settings
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class StoreAt(Settings, frozen=True):
+    """Model store"""
+
+    store: Annotated[str, Meta(min_length=1, description="A folder, or an fsspec URL such as s3://bucket/x.")]
+
+
+class OptionalStore(Settings, frozen=True):
+    """Model store"""
+
+    store: Annotated[str | None, Meta(description="A folder or an fsspec URL. Not needed here.")] = None
+
+
+class Version(Settings, frozen=True):
+    """Model store"""
+
+    model: Annotated[str | None, Meta(description="A version, or its number. Default: the live model.")] = (
+        None
+    )
+
+
+class Pinning(Settings, frozen=True):
+    """Model store"""
+
+    pin: Annotated[bool, Meta(description="Keep the recalibrator from replacing it.")] = True
+
+
+class OwnTeacher(Settings, frozen=True):
+    """Training"""
+
+    calibration: Annotated[
+        str | None, Meta(description="A file of labelled rows that the teacher has never seen, to seal on.")
+    ] = None
+    probabilities: Annotated[
+        str | None,
+        Meta(
+            description="The teacher is logged: column PREFIX + CLASS holds its probability for each class."
+        ),
+    ] = None
+
+
+class AsJson(Settings, frozen=True):
+    """Results"""
+
+    json: Annotated[bool, Meta(description="Print the result as JSON.")] = False
+
+
+class Report(Settings, frozen=True):
+    """Results"""
+
+    report: Annotated[str | None, Meta(description="Write a self-contained HTML page to this file.")] = None
+
+
+class OutputFile(Settings, frozen=True):
+    """Results"""
+
+    output: Annotated[
+        str | None, Meta(description="Write the predictions to this file: JSON Lines, .csv or .parquet.")
+    ] = None
+
+
+class LabelDelay(Settings, frozen=True):
+    """The stream"""
+
+    label_delay: Annotated[Count, Meta(description="How many events late each label comes.")] = 100
+
+
+class Replaying(LabelDelay, frozen=True):
+    """The stream"""
+
+    warmup: Annotated[int, Meta(ge=1, description="How many rows the first model is trained on.")] = 2000
+    train_delay: Annotated[Count, Meta(description="How many events pass while a repair is made.")] = 200
+    event_time: Annotated[
+        str | None, Meta(description="The column of event times. Default: one event a second.")
+    ] = None
+    label_time: Annotated[
+        str | None, Meta(description="The column of times at which labels came; empty if one never did.")
+    ] = None
+
+
+class Sending(LabelDelay, frozen=True):
+    """The stream"""
+
+    rate: Annotated[float, Meta(ge=0, description="Events a second; 0 is as fast as possible.")] = 0.0
+
+
+class Demo(Settings, frozen=True):
+    """Demo"""
+
+    save: Annotated[
+        str | None,
+        Meta(description="Only write the demo's data to this folder, as train.csv and stream.csv."),
+    ] = None
+
+
+class Process(Settings, frozen=True):
+    """Process"""
+
+    http_port: Annotated[
+        Annotated[int, Meta(ge=1, le=65_533)] | None,
+        Meta(description="Serve health, readiness and metrics on this port, and the monitor's status."),
+    ] = None
+    http_host: Annotated[str, Meta(description="The address to serve them on.")] = "127.0.0.1"
+    log_format: Annotated[Literal["text", "json"], Meta(description="How each log line is written.")] = "text"
+
+
+class MonitorState(Settings, frozen=True):
+    """Process"""
+
+    state: Annotated[str, Meta(description="The folder of the monitor's SQLite file.")] = ".stream-cp"
