@@ -1,1 +1,57 @@
-"""Conformal prediction on Kafka streams."""
+"""Conformal prediction on Kafka streams. The names in `__all__` are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from stream_cp.errors import UserError
+
+_HOMES = {
+    "ConformalClassifier": "api.estimator",
+    "Prediction": "messages.predictions",
+    "load": "api.loaded",
+}
+
+if TYPE_CHECKING:
+    from stream_cp.api.arrays import (
+        belief,
+        cut,
+        decide,
+        expected_costs,
+        masses,
+        normalise,
+        p_values,
+        pignistic,
+        plausibility,
+        scores,
+    )
+    from stream_cp.api.estimator import ConformalClassifier
+    from stream_cp.api.loaded import load
+    from stream_cp.messages.predictions import Prediction
+else:
+    # Each name is imported on first use, so that the command line and the scorer start without scikit-learn.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api.arrays')}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "ConformalClassifier",
+    "Prediction",
+    "UserError",
+    "belief",
+    "cut",
+    "decide",
+    "expected_costs",
+    "load",
+    "masses",
+    "normalise",
+    "p_values",
+    "pignistic",
+    "plausibility",
+    "scores",
+]

@@ -1,0 +1,151 @@
+"""Training and prediction as a scikit-learn estimator."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from stream_cp.api import arguments, inputs
+from stream_cp.errors import UserError
+from stream_cp.maths.arrays import Bools, Floats
+from stream_cp.maths.belief import Normalisation
+from stream_cp.maths.decisions import CostRule
+from stream_cp.maths.scores import ScoreName
+from stream_cp.model.decider import Decider, Verdicts, check_policy
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe, StudentKind
+from stream_cp.store.store import Store
+from stream_cp.training.train import train
+
+Ids = Iterable[str | int] | None
+
+
+class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Fits a teacher, distils it and seals the student, as `stream-cp train` does.
+
+    `teacher` is a name, a scikit-learn style classifier or a river one. The other parameters are the flags of
+    `train`; `nonconformity` is `--score` and `random_state` is `--seed`. Those from `delta` on are read when
+    predicting, so they can change without another fit. Columns of results follow `classes_`.
+    """
+
+    classes_: NDArray[Any]
+
+    def __init__(
+        self,
+        teacher: Any = "auto",
+        *,
+        student: StudentKind = "network",
+        nonconformity: ScoreName = "ratio",
+        raps_penalty: float = 0.01,
+        raps_free_ranks: int = 2,
+        mondrian: bool = False,
+        ordered: bool = False,
+        random_state: int = 0,
+        delta: float = 0.1,
+        class_delta: Mapping[Any, float] | None = None,
+        normalisation: Normalisation = "top",
+        rule: Literal["belief", CostRule] = "belief",
+        costs: Mapping[Any, Mapping[Any, float]] | None = None,
+        review_cost: float | None = None,
+        pessimism: float = 0.5,
+        min_credibility: float = 0.0,
+    ) -> None:
+        self.teacher = teacher
+        self.student = student
+        self.nonconformity = nonconformity
+        self.raps_penalty = raps_penalty
+        self.raps_free_ranks = raps_free_ranks
+        self.mondrian = mondrian
+        self.ordered = ordered
+        self.random_state = random_state
+        self.delta = delta
+        self.class_delta = class_delta
+        self.normalisation = normalisation
+        self.rule = rule
+        self.costs = costs
+        self.review_cost = review_cost
+        self.pessimism = pessimism
+        self.min_credibility = min_credibility
+
+    def fit(self, X: Any, y: ArrayLike, *, calibration: tuple[Any, ArrayLike] | None = None) -> Self:
+        """`calibration` is the rows and labels to seal on. A fitted teacher needs them, and must not know them."""
+        own = inputs.own_teacher(self.teacher)
+        given = {"score": self.nonconformity, "seed": self.random_state} | vars(self)
+        recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if own is None else None})
+        data, labels = inputs.labelled(self, X, y)
+        unseen, more = (None, {}) if calibration is None else inputs.labelled(self, *calibration, data.schema)
+        with arguments.errors_without_flags():
+            trained = train(
+                data, recipe, arguments.settings(Policy, vars(self)), calibration=unseen, teacher=own
+            )
+        for warning in trained.warnings:
+            warnings.warn(arguments.without_flags(warning), stacklevel=2)
+        self.classes_, self._columns = inputs.classes(trained, more | labels)
+        self._trained = trained
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's top class."""
+        check_is_fitted(self)
+        model = self._trained.model
+        top = model.student.probabilities(inputs.rows(self, X, model.schema)).argmax(axis=1)
+        return np.asarray(self.classes_[self._columns.argsort()[top]])
+
+    def predict_p_values(self, X: Any, ids: Ids = None) -> Floats:
+        """Rows × classes, before normalisation. A randomised score draws from `ids`: by default, positions."""
+        return self._verdicts(self._decider(), X, ids).p[:, self._columns]
+
+    def predict_possibility(self, X: Any, ids: Ids = None) -> Floats:
+        """Rows × classes, 1 at the top class."""
+        return self._verdicts(self._decider(), X, ids).possibility[:, self._columns]
+
+    def predict_set(self, X: Any, ids: Ids = None) -> Bools:
+        """A mask of rows × classes, which holds the true class in at least 1 − δ of the rows."""
+        return self._verdicts(self._decider(), X, ids).sets[:, self._columns]
+
+    def predict_decision(self, X: Any, ids: Ids = None) -> NDArray[np.object_]:
+        """For each row a class, the name of another act, or None to abstain."""
+        decider = self._decider()
+        labels = dict(zip(decider.classes, self.classes_[self._columns.argsort()].tolist(), strict=True))
+        acts = np.array([*(labels.get(act, act) for act in decider.acts), None], dtype=object)
+        return acts[self._verdicts(decider, X, ids).decision]
+
+    def save(self, store: str | os.PathLike[str]) -> str:
+        """Adds the model to a store, with the settings it has now, and makes it live. Returns its version."""
+        policy, trained, target = self._decider().policy, self._trained, Store(os.fspath(store))
+        provenance = msgspec.structs.replace(trained.provenance, policy=policy)
+        exact_seal = trained.exact.seal if trained.exact else None
+        version = target.add(trained.model, provenance, trained.teacher, exact_seal).version
+        target.promote(version, reason="saved from Python")
+        return version
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trained")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _decider(self) -> Decider:
+        check_is_fitted(self)
+        policy, model = arguments.settings(Policy, vars(self)), self._trained.model
+        with arguments.errors_without_flags():
+            check_policy(policy, model.classes)
+        if policy.class_delta and not model.seal.mondrian:
+            raise UserError(
+                "class_delta needs a seal for each class; fit again with it, or with mondrian=True"
+            )
+        return Decider(policy, model.classes)
+
+    def _verdicts(self, decider: Decider, X: Any, ids: Ids) -> Verdicts:
+        model = self._trained.model
+        rows = inputs.rows(self, X, model.schema)
+        scored = model(rows, arguments.row_ids(ids, len(rows)))
+        return decider(scored.top, scored.sealed)

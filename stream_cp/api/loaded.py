@@ -1,0 +1,73 @@
+"""A stored bundle, as a Python object that predicts."""
+
+import os
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import Any
+
+import msgspec
+from numpy.typing import ArrayLike
+
+from stream_cp.api import arguments
+from stream_cp.api.predictor import Predictor
+from stream_cp.errors import UserError, suggestion
+from stream_cp.messages.features import FeatureReader
+from stream_cp.messages.predictions import Prediction
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.scoring import Output
+from stream_cp.store.store import Store
+
+
+class LoadedModel:
+    """Predicts from one bundle's seal, with no tracking. Made by `load`."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._schema = predictor, predictor.bundle.model.schema
+        self._features = FeatureReader(self._schema)
+        self._positions = count()
+        self.version = predictor.bundle.version
+        self.classes = predictor.bundle.model.classes
+
+    def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
+        """One event's prediction. A randomised score draws from `id`, which by default counts up from 0."""
+        id = str(next(self._positions)) if id is None else arguments.name(id, "the id")
+        rows = self._features.rows([self._features.values(arguments.builtin(features))])
+        for cause in self._features.overflows(rows).values():
+            raise UserError(cause)
+        return _plain(self._predictor.predict_rows(rows, [id])[0])
+
+    def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
+        """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
+        from stream_cp.tables.table import Table
+
+        if not hasattr(frame, "columns"):
+            raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
+        rows = Table.from_frame(frame).rows(self._schema)
+        return list(map(_plain, self._predictor.predict_rows(rows, arguments.row_ids(ids, len(rows)))))
+
+
+def load(store: str | os.PathLike[str], version: str | int | None = None, **settings: Any) -> LoadedModel:
+    """Loads the live model of a store, or the version with this name or number.
+
+    `settings` are those of `stream-cp predict`, such as `delta=0.05` or `p_values=True`.
+    """
+    return LoadedModel(stored_predictor(store, version, settings))
+
+
+def stored_predictor(
+    store: str | os.PathLike[str], version: str | int | None, settings: Mapping[str, Any]
+) -> Predictor:
+    known = (*Policy.__struct_fields__, *Output.__struct_fields__)
+    for name in settings.keys() - known:
+        raise UserError(f'there is no setting "{name}"; {suggestion(name, known)}')
+    policy, output = arguments.settings(Policy, settings), arguments.settings(Output, settings)
+    overrides = {name: getattr(policy, name) for name in Policy.__struct_fields__ if name in settings}
+    bundle = Store(os.fspath(store)).choose(None if version is None else str(version))
+    with arguments.errors_without_flags():
+        return Predictor(bundle, overrides, output)
+
+
+def _plain(prediction: Prediction) -> Prediction:
+    prediction.possibility, prediction.set = msgspec.to_builtins(prediction.possibility), list(prediction.set)
+    prediction.p_values = msgspec.to_builtins(prediction.p_values)
+    return prediction
