@@ -1,24 +1,23 @@
 """How closely a student follows its teacher, in p-values and in the size of its sets."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats
+from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.scores import Score
+from stream_cp.training.teachers.base import sharpened, surprise
 
-_LEVELS = np.array([0.02, 0.05, 0.1])
+_LEVELS = (0.05, 0.1)
+_ENOUGH_REAL = 200
+_SHARES, _POWERS = (0.0, 0.25, 0.5, 0.75), (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 
 
 class Fidelity(NamedTuple):
     r2: float
     growth: float
     """By what share the student's sets are larger than the teacher's, at the level where that is most."""
-
-    @property
-    def shortfall(self) -> float:
-        """Both in one figure, which is at most 1 for a faithful student."""
-        return max((1 - self.r2) / 0.04, self.growth / 0.03)
 
 
 def r_squared(exact: Floats, estimated: Floats) -> float:
@@ -28,27 +27,30 @@ def r_squared(exact: Floats, estimated: Floats) -> float:
     return float((1 - error[varies] / spread[varies]).mean()) if varies.any() else float(error.max() < 1e-9)
 
 
-class Judge:
-    """Compares students with the teacher on rows that need no labels.
+def fidelity(teacher: Floats, student: Floats, truth: Ints) -> Fidelity:
+    """From the two's probabilities on many rows, of which only the first few have a true class.
 
-    Each class counts as the truth in proportion to `chances`, which gives what a seal would on average.
+    So few labels would measure set sizes poorly. They only settle which mixture of the two is nearest the truth,
+    and then every row counts each class as true in proportion to that mixture.
     """
+    chances = teacher
+    if known := len(truth):
 
-    def __init__(self, teacher: Floats, chances: Floats) -> None:
-        self._chances = chances.ravel() / chances.sum()
-        self._p = self._p_values(teacher)
+        def mixture(share: float, rows: int) -> Floats:
+            return (1 - share) * teacher[:rows] + share * student[:rows]
 
-    def __call__(self, student: Floats) -> Fidelity:
-        p = self._p_values(student)
-        return Fidelity(r_squared(self._p, p), float((_sizes(p) / _sizes(self._p)).max() - 1))
-
-    def _p_values(self, probabilities: Floats) -> Floats:
-        scores = Score().of_classes(probabilities).ravel()
-        order = np.argsort(-scores, kind="stable")
-        p = np.empty_like(scores)
-        p[order] = np.cumsum(self._chances[order])
-        return p.reshape(probabilities.shape)
+        fits = {(s, p): surprise(mixture(s, known), truth, p).sum() for s, p in product(_SHARES, _POWERS)}
+        share, power = min(fits, key=fits.__getitem__)
+        chances = sharpened(mixture(share, len(teacher)), power)
+    r2 = r_squared(_p_values(teacher, chances), _p_values(student, chances))
+    # Blends are harder than events, so the real rows alone speak for set sizes when there are enough.
+    real = slice(known if known >= _ENOUGH_REAL else None)
+    exact, estimated = _p_values(teacher[real], chances[real]), _p_values(student[real], chances[real])
+    growth = max((estimated > level).sum() / (exact > level).sum() - 1 for level in _LEVELS)
+    return Fidelity(r2, float(growth))
 
 
-def _sizes(p: Floats) -> Floats:
-    return np.array([max((p > level).sum(), 1) for level in _LEVELS])
+def _p_values(probabilities: Floats, chances: Floats) -> Floats:
+    _, rank = np.unique(-Score().of_classes(probabilities).ravel(), return_inverse=True)
+    at_or_above = np.bincount(rank, chances.ravel()).cumsum()
+    return np.asarray(at_or_above[rank] / at_or_above[-1]).reshape(probabilities.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.schema import Labelled, class_indices
-from stream_cp.training.distil import Lessons
+from stream_cp.training.lessons import Lessons
 from stream_cp.training.teachers.base import widened
 
 

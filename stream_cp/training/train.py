@@ -14,7 +14,7 @@ from stream_cp.maths.arrays import Floats
 from stream_cp.maths.scores import Score
 from stream_cp.model.decider import check_policy
 from stream_cp.model.model import Model, Student, seal_student
-from stream_cp.model.schema import Labelled, Rows
+from stream_cp.model.schema import Labelled, Rows, class_indices
 from stream_cp.model.seal import Seal
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
@@ -149,7 +149,8 @@ class _Training:
         self._settle_classes(names, frozen=True)
         lessons = logged_lessons(self.data, names, probabilities, self.classes)
         self.progress("Distilling the network")
-        return self._sealed(distil_logged(lessons[self.parts.fit], lessons[self.parts.validation], self.rng))
+        exam, truth = lessons[self.parts.validation], class_indices(self.validation.labels, self.classes)
+        return self._sealed(distil_logged(lessons[self.parts.fit], exam, truth, self.rng))
 
     def _sealed(self, student: Student) -> Model:
         # The same draws for every student, so that their seals differ only as they do.

@@ -8,7 +8,10 @@ import numpy as np
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.schema import Rows
+from stream_cp.training.lessons import Lessons
+from stream_cp.training.teachers.base import Teacher
 
+_MAX_REAL = 60_000
 _NEIGHBOURS = 12
 _CELL = 1024
 """Neighbours are sought only within cells of at most this many rows, which keeps the search near linear."""
@@ -17,17 +20,16 @@ _STRANGERS = 0.15
 """The share of blends made with any row at all. These teach the space between the clusters."""
 
 
-def class_weights(probabilities: Floats) -> Floats:
-    """For each class, a weight that makes up for its rarity."""
-    mass = probabilities.sum(axis=0)
-    return np.asarray(np.where(mass >= 1, mass.max() / np.maximum(mass, 1), 1.0))
-
-
-def anchors(probabilities: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Rows drawn so that every class is well represented: two thirds evenly, and a third evenly by class."""
-    need = probabilities @ class_weights(probabilities)
-    chance = 2 / len(need) + need / need.sum()
-    return rng.choice(len(need), count, p=chance / chance.sum())
+def transfer_set(
+    teacher: Teacher, rows: Rows, encoder: Encoder, count: int, rng: np.random.Generator
+) -> Lessons:
+    """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends."""
+    real = Lessons(rows, teacher.probabilities(rows))
+    if len(real) > _MAX_REAL:
+        real = real[np.unique(real.draw(_MAX_REAL, rng))]
+    made = blends(real.rows, real.draw(count, rng), encoder, rng)
+    probabilities = np.concatenate([real.probabilities, teacher.probabilities(made)])
+    return Lessons(Rows.concatenate([real.rows, made]), probabilities)
 
 
 def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator) -> Rows:

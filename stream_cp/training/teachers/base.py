@@ -37,17 +37,13 @@ def sharpened(probabilities: Floats, power: float) -> Floats:
     return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
 
-def best_power(probabilities: Floats, truth: Ints) -> float:
-    """How much to sharpen probabilities to make them likeliest. A forest is shy, and boosting bold."""
-    return float(min(_POWERS, key=lambda power: _surprise(probabilities, truth, power).sum()))
+def surprise(probabilities: Floats, truth: Ints, power: float) -> Floats:
+    """Each row's log loss, once the probabilities are sharpened."""
+    return np.asarray(-np.log(sharpened(probabilities, power)[np.arange(len(truth)), truth]))
 
 
 def losses(teacher: Teacher, validation: Labelled) -> Floats:
-    """Each row's log loss at the best sharpness, since sets depend on the order of scores and not their scale."""
+    """At the best sharpness: a forest is shy and boosting bold, and the seal makes up for either."""
     probabilities = teacher.probabilities(validation.rows)
     truth = class_indices(validation.labels, teacher.classes)
-    return _surprise(probabilities, truth, best_power(probabilities, truth))
-
-
-def _surprise(probabilities: Floats, truth: Ints, power: float) -> Floats:
-    return np.asarray(-np.log(sharpened(probabilities, power)[np.arange(len(truth)), truth]))
+    return min((surprise(probabilities, truth, power) for power in _POWERS), key=np.sum)

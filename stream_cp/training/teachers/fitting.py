@@ -60,7 +60,7 @@ def fit_teacher(
     _check_classes(data, recipe)
     if classifier is None:
         classifier = find_classifier(recipe.teacher)
-    if hasattr(classifier, "predict_proba_one"):
+    if classifier is not None and hasattr(classifier, "predict_proba_one"):
         blank = Online(every, data.schema, classifier.clone(), storable=is_factory(recipe.teacher))
         return blank.learn(data[-LESSONS:])
     if classifier is not None:

@@ -77,4 +77,4 @@ def forest_bounds(rows: int, classes: int) -> dict[str, int]:
 def forest_mean(forest: Any, encoded: Floats) -> Floats:
     """The forest's own prediction, without the milliseconds that it spends on checks and threads at each call."""
     total = sum(tree.tree_.predict(encoded) for tree in forest.estimators_)
-    return np.reshape(total, (len(encoded), -1)) / len(forest.estimators_)
+    return np.asarray(np.reshape(total, (len(encoded), -1)) / len(forest.estimators_))
