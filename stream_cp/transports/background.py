@@ -1,4 +1,4 @@
-"""Work that must go on while the service's own thread is busy."""
+"""Work that goes on beside the service's own thread, which never has to wait for it without a limit."""
 
 import threading
 from collections.abc import Callable
@@ -23,7 +23,12 @@ class Background:
     def stop(self) -> None:
         """Work that is waiting for a broker is left to end by itself."""
         self._stopping.set()
-        self._thread.join(CLOSING_SECONDS)
+        self.wait(CLOSING_SECONDS)
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether the work ended in that time."""
+        self._thread.join(seconds)
+        return not self._thread.is_alive()
 
     def _run(self, work: Callable[[threading.Event], None]) -> None:
         try:

@@ -105,6 +105,11 @@ def test_an_outage_interrupts_commits_and_is_ridden_out_by_readers_and_leases():
         rig.uncommitted = take(rig.copier, 10)
         until(rig.claim.held)
 
+    def storing(member):
+        with pytest.raises(Interrupted):
+            member.commit()
+        member.close()
+
     def during(rig):
         with pytest.raises(Interrupted):  # noqa: PT012
             rig.copy(rig.copier, rig.uncommitted)
@@ -126,8 +131,14 @@ def test_an_outage_interrupts_commits_and_is_ridden_out_by_readers_and_leases():
         transports = [connected(broker.address, client, connect_timeout=3) for client in CLIENTS]
         rigs = [(stack.enter_context(Rig(transport)),) for transport in transports]
         for_each(before, rigs)
+        bystanders = [
+            rig.transport.member(f"{rig.name}.b", rig.source, exactly_once=False) for (rig,) in rigs
+        ]
+        for member in bystanders:
+            take(stack.enter_context(closing(member)), 1)
         broker.kill()
-        for_each(during, rigs)
+        steps = [(during, rig) for (rig,) in rigs] + [(storing, member) for member in bystanders]
+        for_each(lambda step, subject: step(subject), steps)
         broker.start()
         for_each(after, rigs)
 

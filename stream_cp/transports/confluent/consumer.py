@@ -22,6 +22,7 @@ class ConfluentConsumer:
         self._group = config["group.id"]
         self._release: Callable[[], None] | None = None
         self._member_id: str | None = None
+        self._storing: Background | None = None
         self._revoked: set[Partition] = set()
         self._ends: dict[Partition, int] = {}
         with translated():
@@ -45,11 +46,13 @@ class ConfluentConsumer:
             stamp = m.timestamp()[1]
             time = stamp / 1000 if stamp >= 0 else None
             try:
-                headers = m.headers() or ()
-            except (UnicodeDecodeError, SystemError):
-                # The client cannot return a header whose name is not UTF-8, and the record is still good.
-                headers = ()
-            records.append(Record(m.topic(), m.value(), m.key(), headers, time, m.partition(), m.offset()))
+                record = Record(
+                    m.topic(), m.value(), m.key(), m.headers() or (), time, m.partition(), m.offset()
+                )
+            except SystemError:
+                # A header name that is not UTF-8 leaves an error pending in the client. The rest is good.
+                record = Record(m.topic(), m.value(), m.key(), (), time, m.partition(), m.offset())
+            records.append(record)
         self._report_resets()
         self._faults.check()
         if self._revoked:
@@ -80,11 +83,18 @@ class ConfluentConsumer:
             self._consumer.pause(self._consumer.assignment())
 
     def store(self, offsets: Offsets) -> bool:
+        def commit(_: object) -> None:
+            for stored in self._consumer.commit(offsets=to_commit(offsets), asynchronous=False):
+                if stored.error is not None:
+                    raise KafkaException(stored.error)
+
+        # The client's commit takes no timeout, and can last as long as an outage.
+        self._storing = Background("storing", commit)
+        if not self._storing.wait(self._patience):
+            raise Interrupted(f"offsets were not stored in {self._patience:g}s: {self._faults.last}")
         with translated():
             try:
-                for stored in self._consumer.commit(offsets=to_commit(offsets), asynchronous=False):
-                    if stored.error is not None:
-                        raise KafkaException(stored.error)
+                self._storing.check()
             except KafkaException as error:
                 if error.args[0].code() in _REBALANCING:
                     return False
@@ -100,9 +110,14 @@ class ConfluentConsumer:
         return membership
 
     def close(self) -> None:
+        def close(_: object) -> None:
+            if self._storing is not None:
+                self._storing.wait(None)
+            self._consumer.close()
+
         # Closing revokes the partitions, and takes no timeout.
         self._release = None
-        Background("closing", lambda _: self._consumer.close()).stop()
+        Background("closing", close).stop()
 
     def _note(self, message: Any) -> None:
         error = message.error()

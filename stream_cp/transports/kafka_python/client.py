@@ -26,7 +26,7 @@ class KafkaPythonClient:
         self._patience = connection.connect_timeout
         self._session_ms = round(connection.session_timeout * 1000)
         self._options = dict(_typed(name, text) for name, text in passed_options(connection).items())
-        self._common = _security(connection) | {
+        self._common: dict[str, Any] = _security(connection) | {
             "bootstrap_servers": connection.servers,
             "client_id": "stream-cp",
             "bootstrap_timeout_ms": round(self._patience * 1000),

@@ -10,7 +10,7 @@ from typing import Any
 from kafka import TopicPartition, errors
 from kafka.partitioner.default import murmur2
 
-from stream_cp.transports.base import Interrupted, Record
+from stream_cp.transports.base import Interrupted, Partition, Record
 from stream_cp.transports.client import CLOSING_SECONDS, QUEUE_BYTES, Offsets
 from stream_cp.transports.kafka_python.consumer import to_commit
 from stream_cp.transports.kafka_python.faults import fault, translated
@@ -49,7 +49,7 @@ class KafkaPythonProducer:
         append = self._producer._accumulator.append
         now = int(time.time() * 1000)
         routes: dict[str, tuple[list[Any], Any]] = {}
-        joined = set() if self._transactions.is_transactional() else None
+        joined: set[Partition] | None = set() if self._transactions.is_transactional() else None
         with self._translated():
             for record in records:
                 if record.topic not in routes:
