@@ -23,6 +23,7 @@ class ConfluentConsumer:
         self._release: Callable[[], None] | None = None
         self._member_id: str | None = None
         self._storing: Background | None = None
+        self._releasing = False
         self._revoked: set[Partition] = set()
         self._ends: dict[Partition, int] = {}
         with translated():
@@ -83,6 +84,12 @@ class ConfluentConsumer:
             self._consumer.pause(self._consumer.assignment())
 
     def store(self, offsets: Offsets) -> bool:
+        if self._releasing:
+            # No other thread may use the client during a callback. It awaits this commit before it lets go.
+            with translated():
+                self._consumer.commit(offsets=to_commit(offsets), asynchronous=True)
+            return True
+
         def commit(_: object) -> None:
             for stored in self._consumer.commit(offsets=to_commit(offsets), asynchronous=False):
                 if stored.error is not None:
@@ -146,11 +153,13 @@ class ConfluentConsumer:
     def _on_revoke(self, _: object, partitions: list[TopicPartition]) -> None:
         self._revoked |= _named(partitions)
         if self._release is not None:
+            self._releasing = True
             try:
                 self._faults.check()
                 self._release()
             except (Interrupted, UserError) as error:
                 self._faults.fail(error)
+            self._releasing = False
 
     def _on_lost(self, _: object, partitions: list[TopicPartition]) -> None:
         self._faults.fail(self._dropped())
