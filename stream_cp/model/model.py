@@ -54,7 +54,7 @@ class Model:
         numbers = np.zeros((1, self.schema.number_width))
         categories = np.full((1, len(self.schema.category_names)), None, dtype=object)
         found = self.student.probabilities(Rows(numbers, categories)).shape[1]
-        if found != len(self.classes) or len(self.seal.knots) not in (1, found):
+        if not found == len(self.classes) == len(set(self.classes)) or len(self.seal.knots) not in (1, found):
             raise ValueError(f"its student or seal does not fit its {len(self.classes)} classes")
 
     def sealed_again(self, data: Labelled, rng: np.random.Generator) -> "Model":

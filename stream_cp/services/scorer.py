@@ -53,6 +53,8 @@ class Scorer:
         self._flood = Flood()
         self._reported_refusal: tuple[str, str] | None = None
         self.counts: Counter[str] = Counter()
+        self.lag = 0.0
+        """The age of the first event in the latest batch."""
         champion.bundle.check(self._overrides)
         self._serve(champion.bundle)
 
@@ -67,6 +69,7 @@ class Scorer:
 
     def handle(self, records: Sequence[Record], now: float) -> list[Record]:
         outputs = self._follow(now)
+        self.lag = max(now - (records[0].time or now), 0.0) if records else 0.0
         if not records:
             return outputs
         events = self._reader.read(records)

@@ -1,0 +1,141 @@
+"""The three services as processes, on a real broker."""
+
+import gzip
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from stream_cp.transports.base import Record
+from tests import pets
+from tests.deployed import COMMAND, Deployment, values
+
+pytestmark = pytest.mark.kafka
+CLIENTS = ("kafka-python", "confluent")
+
+
+def run_loop(deployment, lines, label, rate):
+    """Trains on 2,000 rows and sends the rest. Returns the coverage, and the events, after the first swap."""
+    header, *rows = lines
+    for name, part in {"first.csv": range(2000), "rest.csv": range(2000, len(rows))}.items():
+        (deployment.folder / name).write_text("\n".join([f"row,{header}", *(f"{n},{rows[n]}" for n in part)]))
+    first = json.loads(deployment.run("train", "first.csv", "--label", label, "--id", "row", "--json"))[
+        "model"
+    ]
+    services = [deployment.start(name) for name in ("score", "monitor", "recalibrate")]
+    deployment.wait(lambda: all(service.role() == "active" for service in services))
+    predictions, alerts = map(deployment.follow, (deployment.topics.predictions, deployment.topics.alerts))
+    deployment.run("send", "rest.csv", "--label", label, "--id", "row", "--rate", rate)
+    deployment.wait(lambda: len(predictions()) >= len(rows) - 2000)
+    assert [service.stop() for service in services] == [0, 0, 0]
+
+    found = sorted(values(predictions()), key=lambda prediction: int(prediction["id"]))
+    assert [int(prediction["id"]) for prediction in found] == list(range(2000, len(rows)))
+    assert "coverage" in {alert["kind"] for alert in values(alerts())}
+    swapped = [prediction for prediction in found if prediction["model"] != first]
+    covered = [rows[int(prediction["id"])].rpartition(",")[2] in prediction["set"] for prediction in swapped]
+    return sum(covered) / max(len(covered), 1), len(covered)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_the_loop_repairs_drift_over_sasl_ssl_and_logs_no_secret(secure_kafka, tmp_path, client):
+    lines = (
+        pets.write_csv(tmp_path / "pets.csv", pets.draw(10_000, 3, drift_at=2500)).read_text().splitlines()
+    )
+    with Deployment(
+        secure_kafka.address, tmp_path, client, secure_kafka.environment("SCRAM-SHA-256")
+    ) as deployment:
+        coverage, events = run_loop(deployment, lines, "pet", rate=700)
+    assert events > 2000
+    assert coverage >= 0.8
+    assert secure_kafka.PASSWORD not in deployment.logs(tail=10**9)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_the_loop_holds_coverage_on_insects(kafka, shared_data, tmp_path, client):
+    lines = (
+        gzip.decompress((shared_data / "insects_gradual_balanced.csv.gz").read_bytes()).decode().splitlines()
+    )
+    with Deployment(kafka, tmp_path, client) as deployment:
+        coverage, events = run_loop(deployment, lines, "label", rate=1000)
+    assert events >= 10_000
+    assert coverage >= 0.8
+
+
+def test_a_wrong_password_stops_a_service_with_its_cause(secure_kafka, tmp_path):
+    wrong = secure_kafka.environment() | {"STREAM_CP_SASL_PASSWORD": "not-the-password"}
+    with Deployment(secure_kafka.address, tmp_path, "kafka-python", wrong) as deployment:
+        pets.stocked(deployment.store)
+        done = subprocess.run([*COMMAND, "score"], env=deployment.environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "password" in done.stderr.lower()
+    assert "not-the-password" not in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def stream(deployment, start, count):
+    data, topics = pets.draw(count, start), deployment.topics
+    features = [{"size": x, "speed": y} for x, y in data.rows.numbers.tolist()]
+    deployment.send(
+        [Record(topics.events, pets.event(start + n, features[n]).value) for n in range(count)]
+        + [Record(topics.labels, pets.label(start + n, data.labels[n]).value) for n in range(count)]
+    )
+
+
+def outcomes(monitor):
+    return (monitor.status() or {"counts": {}})["counts"].get("outcomes")
+
+
+def test_a_standby_monitor_rebuilds_in_silence_and_a_late_scorer_serves_its_thresholds(kafka, tmp_path):
+    with Deployment(kafka, tmp_path) as deployment:
+        pets.stocked(deployment.store)
+        scorer, leader = deployment.start("score"), deployment.start("monitor", "--state", "a")
+        deployment.wait(lambda: scorer.role() == leader.role() == "active")
+        standby = deployment.start("monitor", "--state", "b")
+        deployment.wait(lambda: standby.role() == "standby")
+        examples, predictions = map(
+            deployment.follow, (deployment.topics.examples, deployment.topics.predictions)
+        )
+        stream(deployment, 0, 500)
+        deployment.wait(lambda: outcomes(leader) == 500)
+        total = leader.status()["total"]
+        assert (leader.stop(), scorer.stop()) == (0, 0)
+        shutil.rmtree(tmp_path / "a")
+        taught = len(examples())
+
+        deployment.wait(lambda: standby.role() == "active" and outcomes(standby) == 500)
+        assert standby.status()["total"] == total
+        assert len(examples()) == taught > 0
+
+        stream(deployment, 500, 10)
+        deployment.start("score")
+        deployment.wait(lambda: len(predictions()) == 510 and outcomes(standby) == 510)
+        assert all(prediction["revision"] > 0 for prediction in values(predictions()[500:]))
+
+
+def test_two_pipelines_share_an_events_topic_and_dead_letters_can_be_sent_again(kafka, tmp_path):
+    with (
+        Deployment(kafka, tmp_path, "kafka-python") as nested,
+        Deployment(kafka, tmp_path, events_topic=nested.topics.events) as flat,
+    ):
+        pets.stocked(nested.store)
+        nested.create_topics()
+        flat.create_topics()
+        events = [json.dumps({"id": n, "size": 1}).encode() for n in range(3)]
+        nested.send([Record(nested.topics.events, event) for event in events])
+        everything = nested.start("run")
+        flat.services = nested.services
+        flat.start("score", "--flat")
+        letters, scored = nested.follow(nested.topics.dead_letters), flat.follow(flat.topics.predictions)
+        nested.wait(lambda: len(letters()) == len(scored()) == 3)
+        assert everything.stop() == 0
+        listed = [json.loads(line) for line in nested.run("dead-letters", "list").splitlines()]
+        assert all("--flat" in letter["cause"] for letter in listed)
+
+        nested.start("score", "--flat")
+        assert "Sent 3 " in nested.run("dead-letters", "resend")
+        assert "Sent 0 " in nested.run("dead-letters", "resend")
+        mended = nested.follow(nested.topics.predictions)
+        nested.wait(lambda: len(mended()) == 3)
+        assert sorted(prediction["id"] for prediction in values(mended())) == ["0", "1", "2"]

@@ -1,0 +1,195 @@
+import hashlib
+import json
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import fsspec
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_cp.errors import UserError
+from stream_cp.model.schema import Feature, Schema
+from stream_cp.store.champion import Champion
+from stream_cp.store.files import Files
+from stream_cp.store.store import Store
+from tests import pets
+from tests.broker import free_ports
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """The variables that point fsspec at a local S3 server."""
+    [port] = free_ports(1)
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            yield {
+                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+                "AWS_ACCESS_KEY_ID": "test",
+                "AWS_SECRET_ACCESS_KEY": "test",
+                "AWS_DEFAULT_REGION": "eu-west-1",
+                "AWS_EC2_METADATA_DISABLED": "true",
+            }
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(params=["folder", "s3"])
+def url(request, tmp_path, monkeypatch):
+    if request.param == "folder":
+        return str(tmp_path)
+    for name, value in request.getfixturevalue("s3").items():
+        monkeypatch.setenv(name, value)
+    bucket = f"b{uuid.uuid4().hex}"
+    fsspec.filesystem("s3").mkdir(bucket, region_name="eu-west-1")
+    return f"s3://{bucket}/pets"
+
+
+def add(store, model=None, **provenance):
+    made = pets.trained()
+    return store.add(model or made.model, msgspec.structs.replace(made.provenance, **provenance)).version
+
+
+def test_a_stored_model_answers_as_it_did(url):
+    pets.stocked(url)
+    store, rows = Store(url), pets.draw(50, 1).rows
+    bundle = store.choose(None)
+    np.testing.assert_array_equal(bundle.model(rows, []).sealed, pets.trained().model(rows, []).sealed)
+    assert store.teacher(bundle.manifest) == pets.trained().teacher
+    assert store.choose("1").version == bundle.version
+
+
+def test_a_move_from_a_stale_pointer_fails(url):
+    store = pets.stocked(url)
+    stale, first, second = store.live(), add(store), add(store)
+    assert store.move(stale, first, fallback=stale.version, reason="")
+    assert Store(url).move(stale, second, fallback=stale.version, reason="") is None
+    assert store.live().version == first
+
+
+def test_of_many_moves_at_once_one_wins(tmp_path):
+    seen = pets.stocked(tmp_path).live()
+    with ThreadPoolExecutor(8) as pool:
+        moves = pool.map(
+            lambda n: Store(str(tmp_path)).move(seen, f"{n}-0", fallback=None, reason=""), range(16)
+        )
+    assert [move for move in moves if move] == [Store(str(tmp_path)).live()]
+
+
+@pytest.mark.parametrize("writes", range(3))
+def test_a_write_that_dies_leaves_no_version(url, monkeypatch, writes):
+    store, create, left = pets.stocked(url), Files.create, iter(range(writes))
+
+    def dying(*arguments):
+        if next(left, None) is None:
+            raise OSError("the disk is full")
+        return create(*arguments)
+
+    monkeypatch.setattr(Files, "create", dying)
+    with pytest.raises(OSError, match="full"):
+        add(store)
+    assert store.versions() == [store.live().version]
+
+
+def test_pruning_keeps_the_live_model_its_fallback_and_what_a_person_trained(url):
+    store = pets.stocked(url)
+    first = store.live().version
+    made = [add(store, step="refresh", parent=first) for _ in range(6)]
+    store.promote(made[0], reason="")
+    store.promote(made[1], reason="")
+    store.prune(keep=2)
+    assert store.versions() == [first, *made[:2], *made[-2:]]
+
+
+def test_pruning_keeps_a_teacher_that_a_kept_model_needs(tmp_path):
+    store, made = pets.stocked(tmp_path), pets.trained()
+    refit = msgspec.structs.replace(made.provenance, step="refit", parent="1")
+    old, _ = (store.add(made.model, refit, b"teacher").version for _ in range(2))
+    store.promote(add(store, step="seal", parent=old, teacher_in=old), reason="")
+    store.prune(keep=1)
+    assert store.teacher(store.choose(None).manifest) == b"teacher"
+
+
+def rewrite(path, change):
+    path.write_bytes(change(path.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda folder: rewrite(folder / "student.bin", lambda data: data[:-9]), "student.bin is corrupt"),
+        (lambda folder: rewrite(folder / "seal.json", lambda data: data + b" "), "seal.json is corrupt"),
+        (lambda folder: (folder / "seal.json").unlink(), "seal.json is missing"),
+        (lambda folder: rewrite(folder / "manifest.json", lambda data: data[:99]), "manifest is corrupt"),
+        (
+            lambda folder: rewrite(folder / "manifest.json", lambda data: data.replace(b'"cat"', b'"dog"')),
+            "classes",
+        ),
+        (lambda folder: (folder / "manifest.json").write_text('{"format": 99}'), "upgrade stream-cp"),
+    ],
+)
+def test_a_damaged_bundle_is_refused_by_name_while_the_champion_serves(tmp_path, damage, cause):
+    store = pets.stocked(tmp_path)
+    champion, bad = Champion(store), add(store)
+    serving = champion.bundle.version
+    damage(tmp_path / "models" / bad)
+    store.promote(bad, reason="")
+    champion.follow()
+    assert champion.bundle.version == serving
+    assert bad in champion.refusal[1]
+    assert cause in champion.refusal[1]
+    assert Champion(store).bundle.version == serving
+
+
+def test_a_bundle_with_other_features_is_refused(tmp_path):
+    store = pets.stocked(tmp_path)
+    champion = Champion(store)
+    schema = Schema((Feature("weight", "number"), *pets.SCHEMA.features[1:]))
+    store.promote(add(store, replace(pets.trained().model, schema=schema)), reason="")
+    champion.follow()
+    assert champion.bundle.model.schema == pets.SCHEMA
+    assert "size, weight" in champion.refusal[1]
+
+
+def test_an_empty_store_says_how_to_fill_it(tmp_path):
+    with pytest.raises(UserError, match="stream-cp train"):
+        Store(str(tmp_path / "new")).live()
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_a_bundle_with_any_bytes_changed_loads_or_is_refused(data):
+    """Even where the checksums were made after the damage."""
+    store = pets.stocked(f"memory://{uuid.uuid4().hex}")
+    version, memory = store.live().version, fsspec.filesystem("memory")
+    folder = f"{store.url}/models/{version}"
+    name = data.draw(st.sampled_from(["student.bin", "seal.json", "manifest.json"]))
+    damaged = bytearray(memory.cat(f"{folder}/{name}"))
+    for _ in range(data.draw(st.integers(1, 3))):
+        damaged[data.draw(st.integers(0, min(len(damaged), 1500) - 1))] = data.draw(st.integers(0, 255))
+    manifest = json.loads(memory.cat(f"{folder}/manifest.json"))
+    manifest["checksums"][name] = hashlib.sha256(damaged).hexdigest()
+    memory.pipe(
+        {f"{folder}/manifest.json": json.dumps(manifest).encode(), f"{folder}/{name}": bytes(damaged)}
+    )
+    try:
+        p = store.load(version).model(pets.draw(5).rows, list("abcde")).sealed
+    except UserError as error:
+        refusal = str(error)
+    else:
+        refusal = None
+        assert ((p > 0) & (p <= 1)).all()
+    assert refusal is None or version in refusal
