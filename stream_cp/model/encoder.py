@@ -16,6 +16,7 @@ from typing import Self
 
 import numpy as np
 
+from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.model.schema import Rows
 
@@ -57,6 +58,10 @@ class Encoder:
         bound = np.minimum(2 * reach, 1e30 * spread)
         gappy = np.flatnonzero(missing.any(axis=0))
         vocabularies = tuple(vocabulary(column) for column in rows.categories.T)
+        if not len(centre) and not any(vocabularies):
+            raise UserError(
+                "every feature is an id or free text, whose values hardly repeat; add other columns"
+            )
         return cls(centre - bound, centre + bound, centre, gain, np.flatnonzero(heavy), gappy, vocabularies)
 
     def with_ramps(self, columns: Ints, starts: Floats, ends: Floats) -> Self:

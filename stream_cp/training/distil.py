@@ -90,10 +90,10 @@ def _candidates(
 ) -> Iterator[Network]:
     """From the cheapest to serve to the dearest. Each is fitted only if it is asked for."""
     classes = lessons.probabilities.shape[1]
-    yield solved(encoder, lessons)
     if len(encoder.heavy):
         # A user's linear model is linear in the raw numbers, not in the compressed ones.
         yield solved(replace(encoder, heavy=encoder.heavy[:0]), lessons)
+    yield solved(encoder, lessons)
     small = Network.random(encoder, _SMALL.widths(classes), classes, rng)
     yield taught(small, lessons, rng, steps=_SMALL.steps(rows), rate=_SMALL.rate)
     large = Network.random(ramped(), _LARGE.widths(classes), classes, rng)

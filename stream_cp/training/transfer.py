@@ -3,9 +3,11 @@
 A teacher has memorised its own rows, so only rows that are new to it show how it will treat events.
 """
 
+from collections import Counter
+
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Ints
+from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.schema import Rows
 from stream_cp.training.lessons import Lessons
@@ -33,14 +35,15 @@ def transfer_set(
 
 
 def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator) -> Rows:
-    """One new row near each of `around`. A category, or a number with few values, is always one that was seen."""
+    """One new row near each of `around`. A number with few values is always one that was seen."""
     count = len(around)
     partners = _neighbours(encoder(rows), rng)[around, rng.integers(_NEIGHBOURS, size=count)]
     partners = np.where(rng.random(count) < _STRANGERS, rng.integers(len(rows), size=count), partners)
     reach = rng.uniform(0.1, 0.6, (count, 1)).astype(np.float32)
 
     swapped = rng.random((count, rows.categories.shape[1])) < reach
-    categories = np.where(swapped, rows.categories[partners], rows.categories[around])
+    known = _as_if_new(rows.categories)
+    categories = np.where(swapped, known[partners], known[around])
 
     own, other = rows.numbers[around], rows.numbers[partners]
     numbers = np.where(rng.random(own.shape, np.float32) < reach, other, own)
@@ -55,6 +58,17 @@ def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator)
         moved[:, whole] = moved[:, whole].round()
         numbers[:, smooth] = moved.clip(np.nanmin(seen, axis=0), np.nanmax(seen, axis=0))
     return Rows(numbers, categories)
+
+
+def _as_if_new(categories: Texts) -> Texts:
+    """In a column such as names, events bring unseen values as often as these rows hold a value only once."""
+    renamed = categories.copy()
+    for column in renamed.T:
+        counts = Counter(column.tolist())
+        once = np.array([value is not None and counts[value] == 1 for value in column.tolist()])
+        if once.mean() > 0.1 and once.sum() >= _FEW_VALUES:
+            column[once] += " (new)"
+    return renamed
 
 
 def _neighbours(encoded: Floats, rng: np.random.Generator) -> Ints:
