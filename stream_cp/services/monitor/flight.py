@@ -9,7 +9,6 @@ _KEPT = 256
 
 class Flight(Struct):
     labels: int = 0
-    in_flight: float = 0.0
     revisions: list[int] = []
     """A sample of the published revisions, ever sparser with age."""
     published_at: list[int] = []
@@ -18,15 +17,14 @@ class Flight(Struct):
     def revision(self) -> int:
         return self.revisions[-1] if self.revisions else 0
 
-    def learn(self, revision: int, count: int) -> None:
+    def learn(self, revision: int, count: int) -> int:
+        """How many labels ago these outcomes' revision was published."""
         self.labels += count
         if revision > self.revision:
             # Scorers hold thresholds from before a loss of state, and the next revision must outrank them.
             self._note(revision)
         place = bisect_right(self.revisions, revision)
-        late = self.labels - (self.published_at[place - 1] if place else 0)
-        # The peak fades slowly, so that the start of a burst is treated like the end of the one before.
-        self.in_flight = max(late, self.in_flight * 0.5 ** (count / (2 * self.in_flight + 1)))
+        return self.labels - (self.published_at[place - 1] if place else 0)
 
     def publish(self) -> int:
         self._note(self.revision + 1)

@@ -8,7 +8,7 @@ from river.drift import ADWIN
 
 from stream_cp.maths.arrays import Bools
 from stream_cp.maths.conformal import P_UNITS
-from stream_cp.maths.tracker import Tracker
+from stream_cp.maths.tracker import Ledger, Recent
 from stream_cp.messages.columns import pack, unpack
 from stream_cp.messages.internal import Alarm, Observations, Outcomes, Thresholds
 from stream_cp.model.seal import Seal
@@ -33,7 +33,8 @@ class _Standing(msgspec.Struct):
 
 
 class _State(msgspec.Struct):
-    tracker: Tracker
+    ledger: Ledger
+    recent: Recent
     classes: ClassMisses
     warning: EarlyWarning
     flight: Flight = msgspec.field(default_factory=Flight)
@@ -44,17 +45,25 @@ class _State(msgspec.Struct):
     adwin_since: int = 0
     published: Thresholds | None = None
     published_at: int = 0
+    active: bool = False
+    """Whether the seal has scored an event, or had an outcome, since its last publication."""
 
 
 class Watch:
-    def __init__(self, manifest: Manifest, seal: Seal, settings: Watching) -> None:
+    def __init__(
+        self, manifest: Manifest, seal: Seal, settings: Watching, ledger: Ledger | None = None
+    ) -> None:
+        """Watches that share a ledger hold coverage across their seals, and not only under each."""
         self._classes, self._seal, self._settings = manifest.classes, seal, settings
         self._bar = math.log(_SHARES * settings.labels_per_false_alarm)
         self._state = _State(
-            Tracker.start(len(seal.rows)),
+            ledger or Ledger(),
+            Recent.start(len(seal.rows)),
             ClassMisses.start(len(manifest.classes)),
             EarlyWarning.start(manifest.schema),
         )
+        self._groups = manifest.classes if seal.mondrian else ("",)
+        self._accounts = self._state.ledger.accounts(self._groups)
         self._promises: dict[bytes, Promise] = {}
         self._adwin = self._new_adwin()
 
@@ -66,6 +75,7 @@ class Watch:
 
     def observe(self, observations: Observations) -> list[Alarm]:
         """An early warning, if these events complete one. It calls for no repair."""
+        self._state.active = True
         risk = 1000 / (_SHARES * self._settings.labels_per_false_alarm)
         finding = self._state.warning.observe(observations, risk) if len(observations) else None
         return [Alarm("shift", self._seal.id, *finding)] if finding else []
@@ -83,18 +93,24 @@ class Watch:
         """The snapshot to publish, under a new revision if anything has been learnt since the last."""
         if not self._settings.track:
             return None
-        state, tracker = self._state, self._state.tracker
-        if (learnt := int(tracker.seen.sum())) > state.published_at:
-            scores = tracker.thresholds(self._seal.thresholds(tracker.levels), state.flight.in_flight)
-            state.published = Thresholds(self._seal.id, state.flight.publish(), tracker.levels, scores)
-            state.published_at = learnt
+        state, ledger, accounts = self._state, self._state.ledger, self._accounts
+        learnt, levels = int(ledger.labels[accounts].sum()), ledger.levels
+        if state.active and learnt > state.published_at:
+            estimate = state.recent.estimate(levels, self._seal.thresholds(levels), ledger.late(accounts))
+            scores = ledger.thresholds(accounts, estimate)
+            state.published = Thresholds(self._seal.id, state.flight.publish(), levels, scores)
+            state.published_at, state.active = learnt, False
         return state.published
 
     def state(self) -> bytes:
         return pack(self._state)
 
     def restore(self, saved: bytes) -> None:
-        self._state = state = unpack(saved, _State)
+        ledger, state = self._state.ledger, unpack(saved, _State)
+        # The ledger is restored in place, as other watches share it.
+        for name in Ledger.__struct_fields__:
+            setattr(ledger, name, getattr(state.ledger, name))
+        self._state, state.ledger, self._accounts = state, ledger, ledger.accounts(self._groups)
         self._promises, self._adwin = {}, self._new_adwin()
         depths = state.misses.depths
         for depth in depths[max(len(depths) - (state.flight.labels - state.adwin_since), 0) :].tolist():
@@ -103,11 +119,11 @@ class Watch:
     def _learn(self, outcomes: Outcomes, promise: Promise) -> list[Alarm]:
         state, truth, bar = self._state, outcomes.truth, self._bar
         known = truth >= 0
-        state.flight.learn(outcomes.source.revision, len(truth))
+        late, state.active = state.flight.learn(outcomes.source.revision, len(truth)), True
         if self._settings.track:
             groups = truth[known].astype(np.intp) * self._seal.mondrian
-            p = outcomes.p[known] / P_UNITS
-            state.tracker.learn(groups, outcomes.score[known], p, state.flight.in_flight)
+            state.ledger.learn(self._accounts[groups], outcomes.p[known] / P_UNITS, late)
+            state.recent.learn(groups, outcomes.score[known], state.ledger.late(self._accounts))
 
         depths = promise.depths(truth, outcomes.sealed / P_UNITS)
         below = state.misses.learn(promise, truth, depths, bar)
@@ -152,7 +168,7 @@ class Watch:
         if (key := deltas.tobytes()) not in self._promises:
             self._promises[key] = Promise(deltas, self._seal.rows)
             # Served p-values are whole millionths, so this is the same cut as δ, and survives their rounding.
-            self._state.tracker.include(np.floor(deltas * P_UNITS + 1e-6) / P_UNITS)
+            self._state.ledger.include(np.floor(deltas * P_UNITS + 1e-6) / P_UNITS)
         return self._promises[key]
 
     def _new_adwin(self) -> ADWIN:
