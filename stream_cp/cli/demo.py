@@ -4,8 +4,11 @@ import logging
 import os
 import shlex
 import shutil
+import signal
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from stream_cp.cli.options import Given
@@ -14,7 +17,11 @@ from stream_cp.reports.replay_summary import print_summary, summarise
 from stream_cp.reports.terminal import say
 from stream_cp.reports.ticker import Ticker
 from stream_cp.runner import demo as digits
+from stream_cp.runner.chronicle import dashboard_routes
+from stream_cp.runner.showing import Showing
+from stream_cp.runner.web import serving
 from stream_cp.settings.commands import Demo
+from stream_cp.store.store import Store
 from stream_cp.tables.table import Table
 
 _EVENTS_PER_SECOND = 200
@@ -27,26 +34,50 @@ def run_demo(given: Given) -> None:
         training.write_csv(Path(folder, "train.csv"))
         stream.write_csv(Path(folder, "stream.csv"))
         return say(f"Wrote train.csv and stream.csv to {folder}. The label is in the column digit.")
+    table = Table.from_frame(training.vstack(stream))
+    with tempfile.TemporaryDirectory() as store:
+        if given[Demo].dashboard:
+            return _play_on_dashboard(table, store, given[Demo].http_port or 0)
+        return _play(table, store, None)
+
+
+def _play_on_dashboard(table: Table, store: str, port: int) -> None:
+    showing = Showing(Store(store))
+    routes = dashboard_routes("demo", lambda: (showing.role, showing.status), showing.history)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with serving("127.0.0.1", port, routes) as address, suppress(KeyboardInterrupt):
+        say(f"Watch it at {address}", "bold")
+        say()
+        _play(table, store, showing)
+        showing.role = "finished"
+        say()
+        say(f"The dashboard stays at {address} until you press Ctrl-C.")
+        while True:
+            time.sleep(3600)
+
+
+def _play(table: Table, store: str, showing: Showing | None) -> None:
     for line in digits.STORY:
         say(line)
     say("The promise: the true digit is in the predicted set 90% of the time. Labels come 100 events late.")
     say()
-    settings = Given({"label": "digit", "warmup": len(training)})
+    settings = Given({"label": "digit", "warmup": digits.TRAINING_IMAGES, "store": store})
     # The first model's fine points would only distract.
     logging.getLogger("stream_cp.cli.making").setLevel(logging.ERROR)
-    with replaying(Table.from_frame(training.vstack(stream)), settings) as (_, steps):
+    with replaying(table, settings) as (_, steps):
         ticker, began = Ticker(250), time.monotonic()
         for result in steps:
-            if sys.stdout.isatty():
-                time.sleep(max(began + result.done / _EVENTS_PER_SECOND - time.monotonic(), 0))
+            lag = time.monotonic() - began - result.done / _EVENTS_PER_SECOND
+            if showing or sys.stdout.isatty():
+                time.sleep(max(-lag, 0))
             ticker.show(result)
+            if showing:
+                showing.show(result, time.monotonic() - began, max(lag, 0))
     say()
     print_summary(summarise(result))
     say()
     say("Next, do the same with your own file, its rows in time order:")
-    return say(
-        f"  {shlex.quote(_command())} replay YOUR_FILE.csv --label YOUR_LABEL --report replay.html", "bold"
-    )
+    say(f"  {shlex.quote(_command())} replay YOUR_FILE.csv --label YOUR_LABEL --report replay.html", "bold")
 
 
 def _command() -> str:

@@ -6,10 +6,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
 from threadpoolctl import threadpool_limits
 
 from stream_cp.cli import logs
@@ -17,7 +17,7 @@ from stream_cp.cli.options import Given, command
 from stream_cp.errors import UserError
 from stream_cp.runner.life import Life
 from stream_cp.runner.topics import ensure_topics
-from stream_cp.runner.web import Response, Routes, health_routes, serving
+from stream_cp.runner.web import Routes
 from stream_cp.settings.commands import MonitorState, Process, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.labels import Monitoring
@@ -30,12 +30,16 @@ from stream_cp.store.store import Store
 from stream_cp.transports.base import Transport
 from stream_cp.transports.connect import connect
 
+if TYPE_CHECKING:
+    from stream_cp.runner.metrics import Readings
+
 _SCORER = (Delivery, Policy, EventFormat, Output)
 _MONITOR = (Monitoring, Watching, MonitorState)
 _EVERY = (Pipeline, Connection, Process)
 
 
 def _score(given: Given) -> None:
+    from stream_cp.runner.metrics import of_scorer
     from stream_cp.runner.scoring import run_scorer
     from stream_cp.services.scorer import Scorer
     from stream_cp.store.champion import Champion
@@ -43,11 +47,14 @@ def _score(given: Given) -> None:
     life, pipeline, champion = Life(), given[Pipeline], Champion(Store(given[StoreAt].store))
     scorer = Scorer(champion, pipeline.topics, given.only(Policy), given[EventFormat], given[Output])
     transport = _transport(given, "scorer")
-    with _service(given, life, {}):
+    with _service(given, "scorer", life, lambda: of_scorer(scorer), {}):
         run_scorer(scorer, champion, transport, pipeline, given[Delivery], life)
 
 
 def _monitor(given: Given) -> None:
+    from stream_cp.dashboard.history import History
+    from stream_cp.runner.chronicle import Chronicle, dashboard_routes
+    from stream_cp.runner.metrics import of_monitor
     from stream_cp.runner.monitoring import MonitorRunner
     from stream_cp.services.monitor.service import Monitor
 
@@ -60,20 +67,27 @@ def _monitor(given: Given) -> None:
         pipeline,
         life,
     )
-    with _service(
-        given, life, {"/status": lambda: Response(msgspec.json.encode(runner.status), "application/json")}
+    past = runner.path.with_suffix(".history")
+    history = History.load(past)
+    routes = dashboard_routes(pipeline.name, lambda: (life.role, runner.status), history)
+    with (
+        _service(given, "monitor", life, lambda: of_monitor(runner), routes),
+        Chronicle(history, past, runner, store).kept() if given[Process].http_port else nullcontext(),
     ):
         runner.run()
 
 
 def _recalibrate(given: Given) -> None:
-    from stream_cp.runner.recalibrating import run_recalibrator
+    from stream_cp.runner.metrics import of_recalibrator
+    from stream_cp.runner.recalibrating import Repairs, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
     life, pipeline, settings, store = Life(), given[Pipeline], given[Repair], _live_store(given)
-    transport = _transport(given, "recalibrator")
-    with _service(given, life, {}):
-        run_recalibrator(lambda: Recalibrator(store, settings, pipeline.topics), transport, pipeline, life)
+    transport, repairs = _transport(given, "recalibrator"), Repairs()
+    with _service(given, "recalibrator", life, lambda: of_recalibrator(repairs), {}):
+        run_recalibrator(
+            lambda: Recalibrator(store, settings, pipeline.topics), transport, pipeline, life, repairs
+        )
 
 
 def _live_store(given: Given) -> Store:
@@ -90,15 +104,15 @@ def _transport(given: Given, *services: str) -> Transport:
 
 
 @contextmanager
-def _service(given: Given, life: Life, routes: Routes) -> Iterator[None]:
-    process = given[Process]
+def _service(
+    given: Given, name: str, life: Life, read: Callable[[], "Readings"], routes: Routes
+) -> Iterator[None]:
+    from stream_cp.runner.telemetry import telemetry
+
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: threading.Thread(target=life.stopping.set).start())
     # The matrices are small: more threads would only spin, and take the cores that other scorers need.
-    with (
-        threadpool_limits(1),
-        serving(process.http_host, process.http_port, {**health_routes(life), **routes}),
-    ):
+    with threadpool_limits(1), telemetry(given[Process], given[Pipeline].name, name, life, read, routes):
         yield
 
 

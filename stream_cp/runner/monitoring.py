@@ -39,6 +39,9 @@ class MonitorRunner:
     life: Life
     status: Status | None = None
     """Replaced whole about once a second while this monitor leads, for other threads to read."""
+    lag: float = 0.0
+    """The age of the oldest event read between the last two statuses."""
+    _lag: float = 0.0
     _status_due: float = 0.0
     _log_due: float = 0.0
 
@@ -81,6 +84,7 @@ class MonitorRunner:
         while leads():
             records = merge.poll()
             outputs += monitor.handle(records, merge.now)
+            self._note_lag(records)
             read += sum(len(record.value or b"") for record in records)
             soon = (read or outputs) and not merge.behind
             elapsed = time.monotonic() - began
@@ -93,6 +97,11 @@ class MonitorRunner:
                 self.life.stopping.wait(0.02)
         return outputs
 
+    def _note_lag(self, records: list[Record]) -> None:
+        topic = self.pipeline.topics.observations
+        if first := next((record.time for record in records if record.topic == topic), None):
+            self._lag = max(self._lag, time.time() - first)
+
     def _send(self, database: Database, writer: Writer) -> None:
         if unsent := database.unsent():
             writer.send(unsent)
@@ -104,6 +113,7 @@ class MonitorRunner:
         now = time.monotonic()
         if self.status is None or now >= self._status_due:
             self.status, self._status_due = monitor.status(), now + _STATUS_SECONDS
+            self.lag, self._lag = self._lag, 0.0
             if now >= self._log_due and self.status.rolling:
                 log.info("%s", self.status)
                 self._log_due = now + _LOG_SECONDS

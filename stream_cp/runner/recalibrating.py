@@ -1,8 +1,10 @@
 """Drives the recalibrator on a transport. It keeps no state of its own: the examples topic is its memory."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass, field
 
 from stream_cp.runner.leading import Leads, lead
 from stream_cp.runner.life import Life, log_alerts
@@ -11,8 +13,20 @@ from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.base import Transport, Writer
 
 
+@dataclass
+class Repairs:
+    """What the recalibrator has done so far, for other threads to read."""
+
+    results: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0
+
+
 def run_recalibrator(
-    open_recalibrator: Callable[[], Recalibrator], transport: Transport, pipeline: Pipeline, life: Life
+    open_recalibrator: Callable[[], Recalibrator],
+    transport: Transport,
+    pipeline: Pipeline,
+    life: Life,
+    repairs: Repairs,
 ) -> None:
     def term(writer: Writer, leads: Leads) -> None:
         recalibrator = open_recalibrator()
@@ -20,9 +34,12 @@ def run_recalibrator(
             life.become("active")
             while leads():
                 outputs = recalibrator.handle(examples.poll(64, 0.1), time.time())
+                began = time.monotonic()
                 # If the lead has passed meanwhile, the pointer's compare-and-swap keeps the result harmless.
                 if not examples.behind() and (challenger := recalibrator.plan(time.time())):
                     outputs += recalibrator.conclude(challenger, time.time())
+                    repairs.results[challenger.result] += 1
+                repairs.seconds += time.monotonic() - began
                 if outputs:
                     log_alerts(outputs, pipeline.topics.alerts)
                     writer.send(outputs)

@@ -2,13 +2,20 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
 from stream_cp.errors import UserError
 from stream_cp.runner.life import Life
+
+JSON = "application/json"
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+"""A page loads only from this server, and its scripts cannot turn a string into markup."""
 
 
 class Response(NamedTuple):
@@ -30,14 +37,16 @@ def health_routes(life: Life) -> Routes:
 
 
 @contextmanager
-def serving(host: str, port: int | None, routes: Routes) -> Iterator[None]:
-    """Serves nothing if `port` is None."""
-    if port is None:
-        yield
-        return
+def serving(host: str, port: int, routes: Routes) -> Iterator[str]:
+    """Gives the server's URL. Port 0 is any free one."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
+
+        def handle(self) -> None:
+            # A client that hangs up is no fault of the service's.
+            with suppress(ConnectionError):
+                super().handle()
 
         def do_GET(self) -> None:
             route = routes.get(self.path.partition("?")[0])
@@ -49,6 +58,7 @@ def serving(host: str, port: int | None, routes: Routes) -> Iterator[None]:
             self.send_response(response.status)
             self.send_header("Content-Type", response.content_type)
             self.send_header("Content-Length", str(len(response.body)))
+            self.send_header("Content-Security-Policy", _POLICY)
             self.send_header("X-Content-Type-Options", "nosniff")
             self.send_header("Cache-Control", "no-store")
             self.end_headers()
@@ -64,8 +74,8 @@ def serving(host: str, port: int | None, routes: Routes) -> Iterator[None]:
             f"cannot listen on {host}:{port}: {error.strerror}; choose another --http-port"
         ) from error
     with server:
-        threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
         try:
-            yield
+            yield f"http://{host}:{server.server_port}/"
         finally:
             server.shutdown()

@@ -7,6 +7,7 @@ from msgspec import Meta
 from stream_cp.settings.base import Settings
 
 Count = Annotated[int, Meta(ge=0)]
+Port = Annotated[int, Meta(ge=1, le=65_533)]
 
 
 class StoreAt(Settings, frozen=True):
@@ -101,20 +102,25 @@ class Demo(Settings, frozen=True):
         str | None,
         Meta(description="Only write the demo's data to this folder, as train.csv and stream.csv."),
     ] = None
+    dashboard: Annotated[bool, Meta(description="Also serve the live dashboard, until Ctrl-C.")] = False
+    http_port: Annotated[Port | None, Meta(description="The dashboard's port. Default: a free one.")] = None
 
 
 class Process(Settings, frozen=True):
     """Process"""
 
     http_port: Annotated[
-        Annotated[int, Meta(ge=1, le=65_533)] | None,
-        Meta(description="Serve health, readiness and metrics on this port, and the monitor's status."),
+        Port | None,
+        Meta(description="Serve health, readiness and metrics on this port, and the monitor's dashboard."),
     ] = None
     http_host: Annotated[str, Meta(description="The address to serve them on.")] = "127.0.0.1"
     log_format: Annotated[Literal["text", "json"], Meta(description="How each log line is written.")] = "text"
+    webhook_url_file: Annotated[
+        str | None, Meta(description="A file with a URL to post alerts to. Or set STREAM_CP_WEBHOOK_URL.")
+    ] = None
 
 
 class MonitorState(Settings, frozen=True):
     """Process"""
 
-    state: Annotated[str, Meta(description="The folder of the monitor's SQLite file.")] = ".stream-cp"
+    state: Annotated[str, Meta(description="The folder of the monitor's state and history.")] = ".stream-cp"

@@ -32,6 +32,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """Why tracking and repair are paused, if they are."""
     alarms: list[str]
     """The kinds of alarm that stand against the live seal."""
+    drifting: dict[str, float] = {}
+    """The features now outside their usual range, each with the share of events that moved."""
     counts: dict[str, int]
 
     def __str__(self) -> str:

@@ -1,0 +1,1 @@
+"""The live dashboard: what it remembers, and the page that shows it."""

@@ -1,0 +1,93 @@
+"""What the dashboard remembers: figures over time, alerts and models. All of it is bounded."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from stream_cp.messages.alerts import Alert
+from stream_cp.services.monitor.status import Status
+from stream_cp.store.pointer import Pointer
+from stream_cp.store.store import Store
+from stream_cp.transports.base import Partition
+
+log = logging.getLogger(__name__)
+
+KEPT = 100
+"""Of alerts, and of models."""
+_DETAIL = ((600, 1), (6 * 3600, 60), (30 * 86_400, 3600))
+"""Up to each age, one point in so many seconds."""
+
+
+class Point(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The counts are running totals, so a rate between any two points is right however many lay between."""
+
+    time: float
+    observations: int
+    labels: int
+    sampled_share: float
+    lag: float
+    target: float | None = None
+    coverage: float | None = None
+    low: float | None = None
+    high: float | None = None
+    set_size: float | None = None
+    review_rate: float | None = None
+
+    @classmethod
+    def of(cls, status: Status, lag: float, now: float) -> Self:
+        figures = {"sampled_share": status.labels.sampled_share, "lag": lag}
+        if (rolling := status.rolling) and status.delta is not None:
+            coverage = rolling.coverage
+            figures |= {"target": 1 - status.delta, "coverage": coverage.value}
+            figures |= {"low": coverage.low, "high": coverage.high}
+            figures |= {"set_size": rolling.set_size, "review_rate": rolling.review_rate}
+        observations, labels = status.counts.get("observations", 0), status.counts.get("labels", 0)
+        return cls(now, observations, labels, **{name: round(value, 6) for name, value in figures.items()})
+
+
+class History(msgspec.Struct):
+    """Each list is oldest first, and is only ever replaced whole, so other threads may read it."""
+
+    points: list[Point] = []
+    alerts: list[Alert] = []
+    models: list[Pointer] = []
+    offsets: list[tuple[Partition, int]] = []
+    """How far the alerts topic has been read."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=cls)
+        except FileNotFoundError:
+            return cls()
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.warning("the dashboard's history starts again, as %s cannot be read: %s", path, error)
+            return cls()
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
+        draft.write_bytes(msgspec.json.encode(self))
+        draft.replace(path)
+
+    def add_point(self, new: Point) -> None:
+        slots: dict[tuple[int, float], Point] = {}
+        # If the clock was set back, the points that now lie ahead make way.
+        for point in (*(point for point in self.points if point.time < new.time), new):
+            if step := next((step for age, step in _DETAIL if new.time - point.time < age), None):
+                slots[step, point.time // step] = point
+        self.points = list(slots.values())
+
+    def add_alerts(self, alerts: Sequence[Alert]) -> None:
+        """An alert that was sent again is kept once."""
+        self.alerts = list({alert.id: alert for alert in (*self.alerts, *alerts)}.values())[-KEPT:]
+
+    def follow(self, store: Store) -> None:
+        """Takes models from the live pointer, which also knows of quiet refreshes and changes by hand."""
+        live, last = store.live(), self.models[-1] if self.models else None
+        if live != last:
+            is_next = last is not None and live.move == last.move + 1
+            self.models = ([*self.models, live] if is_next else store.history())[-KEPT:]
