@@ -82,7 +82,7 @@ def redistil(
     if len(start.layers) == 1:
         return solved(start.encoder, lessons)
     size = _SMALL if champion.shape[1:-1] == _SMALL.widths(len(classes)) else _LARGE
-    return taught(start, lessons, rng, steps=size.steps(len(rows)) // 10, rate=size.rate / 2)
+    return taught(start, lessons, rng, steps=size.steps(len(rows)) // 8, rate=size.rate / 2)
 
 
 def _candidates(

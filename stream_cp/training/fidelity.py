@@ -42,15 +42,17 @@ def fidelity(teacher: Floats, student: Floats, truth: Ints) -> Fidelity:
         fits = {(s, p): surprise(mixture(s, known), truth, p).sum() for s, p in product(_SHARES, _POWERS)}
         share, power = min(fits, key=fits.__getitem__)
         chances = sharpened(mixture(share, len(teacher)), power)
-    r2 = r_squared(_p_values(teacher, chances), _p_values(student, chances))
+    taught, learnt = Score().of_classes(teacher), Score().of_classes(student)
+    # A forest gives many rows the very same score, and a student is faithful however it breaks those ties.
+    r2 = r_squared(_p_values(taught + 1e-9 * learnt, chances), _p_values(learnt, chances))
     # Blends are harder than events, so the real rows alone speak for set sizes when there are enough.
     real = slice(known if known >= _ENOUGH_REAL else None)
-    exact, estimated = _p_values(teacher[real], chances[real]), _p_values(student[real], chances[real])
+    exact, estimated = _p_values(taught[real], chances[real]), _p_values(learnt[real], chances[real])
     growth = max((estimated > level).sum() / (exact > level).sum() - 1 for level in _LEVELS)
     return Fidelity(r2, float(growth))
 
 
-def _p_values(probabilities: Floats, chances: Floats) -> Floats:
-    _, rank = np.unique(-Score().of_classes(probabilities).ravel(), return_inverse=True)
+def _p_values(scores: Floats, chances: Floats) -> Floats:
+    _, rank = np.unique(-scores.ravel(), return_inverse=True)
     at_or_above = np.bincount(rank, chances.ravel()).cumsum()
-    return np.asarray(at_or_above[rank] / at_or_above[-1]).reshape(probabilities.shape)
+    return np.asarray(at_or_above[rank] / at_or_above[-1]).reshape(scores.shape)

@@ -1,5 +1,6 @@
 """Teachers as users would write them."""
 
+from itertools import count
 from os import getcwd  # noqa: F401
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from tests.training.samples import customers
+
+SEEDS = count()
 
 
 def frame(data):
@@ -48,8 +51,8 @@ def fitted_with_a_lambda():
     return fitted(with_a_lambda())
 
 
-def different_each_time(seeds=iter(range(99))):  # noqa: B008
-    return fitted(with_a_lambda(), next(seeds))
+def different_each_time():
+    return fitted(with_a_lambda(), next(SEEDS))
 
 
 def lightgbm():

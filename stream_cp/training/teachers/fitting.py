@@ -17,8 +17,8 @@ from stream_cp.training.teachers.trust import call_factory, is_factory
 
 BUILT_IN = ("auto", "linear", "forest", "boosting", "online")
 _TRIAL_ROWS, _TRIAL_CELLS = 20_000, 1_500_000
-_BOOSTING_LIMIT = 2_000
-"""Classes × features. Boosting grows a tree for each class in each round, so past this `auto` leaves it out."""
+_BOOSTING_CLASSES, _BOOSTING_CELLS = 12, 2_000
+"""Boosting grows a tree for each class in each round, so `auto` skips it past these classes, or classes × features."""
 
 
 def find_classifier(name: str) -> Any | None:
@@ -92,7 +92,9 @@ def choose_teacher(
     seed = recipe.seed
     width = data.schema.number_width + len(data.schema.category_names)
     trial = _thinned(data, min(_TRIAL_ROWS, _TRIAL_CELLS // width))
-    names = ["linear", "forest", *["boosting"] * (len(classes) * width <= _BOOSTING_LIMIT)]
+    names = ["linear", "forest"]
+    if len(classes) <= _BOOSTING_CLASSES and len(classes) * width <= _BOOSTING_CELLS:
+        names.append("boosting")
     teachers = {name: _fit(name, trial, validation, classes, seed) for name in names}
     loss = {name: losses(teacher, validation) for name, teacher in teachers.items()}
     best = min(names, key=lambda name: loss[name].mean())

@@ -58,6 +58,6 @@ def blamed(classifier: object) -> Iterator[None]:
         yield
     except (ValueError, TypeError, LookupError) as error:
         raise UserError(
-            f"the teacher, a {type(classifier).__name__}, failed on the raw columns ({type(error).__name__}: {error}); it gets them "
-            "under their names, with text and missing values as they are, so wrap it in a pipeline if need be"
+            f"the teacher, a {type(classifier).__name__}, failed on the raw columns ({type(error).__name__}: {error}); "
+            "it gets them under their names, text and gaps included, so wrap it in a pipeline if need be"
         ) from error
