@@ -24,6 +24,7 @@ x-service: &service
     <<: *environment
     STREAM_CP_HTTP_HOST: 0.0.0.0 # Inside the container; `ports` decides what the host exposes.
     STREAM_CP_HTTP_PORT: "8000"
+    STREAM_CP_WEBHOOK_URL: ${STREAM_CP_WEBHOOK_URL:-}
   depends_on:
     kafka: { condition: service_healthy }
     train: { condition: service_completed_successfully }
@@ -110,7 +111,41 @@ services:
       monitor: { condition: service_healthy }
       recalibrator: { condition: service_healthy }
 
+  prometheus:
+    profiles: [observability]
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./services/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 5s
+
+  grafana:
+    profiles: [observability]
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./services/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./services/grafana/dashboards:/etc/grafana/dashboards:ro
+    environment:
+      # Anyone who reaches the port may look, and there is no account with a default password.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/stream-cp.json
+    depends_on:
+      prometheus: { condition: service_healthy }
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 5s
+      start_period: 1m
+
 volumes:
+  prometheus:
   kafka:
   demo:
   models:

@@ -42,7 +42,7 @@ def run_demo(given: Given) -> None:
 
 
 def _play_on_dashboard(table: Table, store: str, port: int) -> None:
-    showing = Showing(Store(store))
+    showing = Showing(Store(store), digits.TRAINING_IMAGES)
     routes = dashboard_routes("demo", lambda: (showing.role, showing.status), showing.history)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with serving("127.0.0.1", port, routes) as address, suppress(KeyboardInterrupt):

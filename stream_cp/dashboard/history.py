@@ -16,7 +16,7 @@ from stream_cp.transports.base import Partition
 log = logging.getLogger(__name__)
 
 KEPT = 100
-"""Of alerts, and of models."""
+"""Of alerts, of refreshes, and of other models."""
 _DETAIL = ((600, 1), (6 * 3600, 60), (30 * 86_400, 3600))
 """Up to each age, one point in so many seconds."""
 
@@ -88,6 +88,11 @@ class History(msgspec.Struct):
     def follow(self, store: Store) -> None:
         """Takes models from the live pointer, which also knows of quiet refreshes and changes by hand."""
         live, last = store.live(), self.models[-1] if self.models else None
-        if live != last:
-            is_next = last is not None and live.move == last.move + 1
-            self.models = ([*self.models, live] if is_next else store.history())[-KEPT:]
+        if live == last:
+            return
+        new = [live] if last and live.move == last.move + 1 else store.history()
+        models = [*(model for model in self.models if model.move < new[0].move), *new]
+        # Refreshes can come every few seconds, and must not push out the repairs.
+        refreshes = [model for model in models if model.reason.startswith("refresh:")]
+        others = [model for model in models if not model.reason.startswith("refresh:")]
+        self.models = sorted(refreshes[-KEPT:] + others[-KEPT:], key=lambda model: model.move)

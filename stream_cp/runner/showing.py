@@ -1,7 +1,6 @@
-"""Shows a replay on the dashboard as if it were live: its simulated seconds, one an event, become real ones."""
+"""Shows a replay on the dashboard as if it were live: its simulated seconds, one a row, become real ones."""
 
 import time
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,8 +11,8 @@ from stream_cp.store.store import Store
 
 
 class Showing:
-    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
-        self._store, self._clock = store, clock
+    def __init__(self, store: Store, warmup: int) -> None:
+        self._store, self._warmup = store, warmup
         self.history = History()
         self.role = "starting"
         self.status: Status | None = None
@@ -22,24 +21,24 @@ class Showing:
 
     def show(self, replay: Replay, elapsed: float, lag: float) -> None:
         """`elapsed` is how long the replay has run, and `lag` how far it is behind its pace."""
-        now = self._clock()
+        now = time.time()
         if alerts := replay.alerts[self._alerts :]:
             self.history.add_alerts([replace(alert, time=now) for _, alert in alerts])
             self._alerts = len(replay.alerts)
         if replay.status is not self._shown:
             self._shown, self.role = replay.status, "active"
-            self.status = _in_real_time(replay.status, replay.done, elapsed / replay.done, now)
+            self.status = _in_real_time(replay.status, self._warmup + replay.done, elapsed / replay.done, now)
             self.history.add_point(Point.of(self.status, lag, now))
             self.history.follow(self._store)
 
 
-def _in_real_time(status: Status, events: int, pace: float, now: float) -> Status:
+def _in_real_time(status: Status, row: int, pace: float, now: float) -> Status:
     labels = status.labels
     labels = replace(
         labels,
         median_delay=labels.median_delay and labels.median_delay * pace,
         p99_delay=labels.p99_delay and labels.p99_delay * pace,
         maturity=labels.maturity * pace,
-        known_until=labels.known_until and now - (events - labels.known_until) * pace,
+        known_until=labels.known_until and now - (row - labels.known_until) * pace,
     )
     return replace(status, labels=labels)

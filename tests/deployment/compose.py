@@ -12,21 +12,12 @@ from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-import pytest
-
 from tests.broker import free_ports
+from tests.programs import missing
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "stream-cp:local"
 SERVICES = ("scorer", "monitor", "recalibrator")
-
-
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what} on the PATH")
-
-
-def program(name):
-    return shutil.which(name) or missing(name)
 
 
 @cache
@@ -40,6 +31,11 @@ def configuration():
             command = [*compose, "--profile", "observability", "config", "--format", "json"]
             return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     return missing("docker compose or docker-compose")
+
+
+def panel_queries():
+    panels = json.loads((ROOT / "services/grafana/dashboards/stream-cp.json").read_text())["panels"]
+    return [target["expr"] for panel in panels for target in panel["targets"]]
 
 
 def get(port, path):

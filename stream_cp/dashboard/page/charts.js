@@ -25,7 +25,7 @@ function grid(values, y, width, format) {
 }
 
 function timeAxis([from, to], x, width, height) {
-  const step = TIME_STEPS.find((step) => x(from + step) - x(from) > 76) ?? TIME_STEPS.at(-1);
+  const step = TIME_STEPS.find((step) => x(from + step) - x(from) > 62) ?? TIME_STEPS.at(-1);
   const style = { day: step >= 21600, seconds: step < 60 }, labels = [];
   for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
     if (x(time) < width - 22) labels.push(label(x(time), height - 4, "middle", clock(time, style)));
@@ -66,7 +66,7 @@ export function overTime(node, { points, span, cursor }, key, options) {
     ];
   });
   const flags = marks.map(({ time, tone, title }) => {
-    const head = svg("circle", { cx: x(time), cy: tone === "model" ? floor : TOP, r: 4 });
+    const head = svg("circle", { cx: x(time), cy: tone === "warning" ? TOP : floor, r: tone === "refresh" ? 2.5 : 4 });
     return svg("g", { class: `mark ${tone}` }, svg("title", {}, title), upright(time), head);
   });
   node.replaceChildren(

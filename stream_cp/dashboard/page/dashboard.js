@@ -7,10 +7,14 @@ const MOST_ROWS = 10;
 const ROLES = { starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up" };
 
 const find = (selector) => document.querySelector(selector);
-const write = (selector, text) => find(selector).textContent !== text && (find(selector).textContent = text);
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 let board = null, span = null, pointed = null, listed = "";
+
+// Only a change is written, or a screen reader would repeat the verdict every second.
+function write(selector, text) {
+  if (find(selector).textContent !== text) find(selector).textContent = text;
+}
 
 function verdict({ role, status }) {
   if (role in ROLES || !status) return ["info", ROLES[role] ?? ROLES.starting];
@@ -44,17 +48,33 @@ function entries({ alerts, models }) {
     lines: [`${capital(seen)}; expected ${expected}.`, action],
   });
   const ofModel = ({ time, version, pinned, reason }) => ({
-    time, tone: "model", title: `Model ${version}${pinned ? ", pinned" : ""}`, lines: [`${capital(reason)}.`],
+    time, tone: reason.startsWith("refresh:") ? "refresh" : "model",
+    title: `Model ${version}${pinned ? ", pinned" : ""}`, lines: [`${capital(reason)}.`],
   });
   const news = alerts.filter((alert) => alert.kind !== "promotion" || !versions.has(alert.model));
   return [...news.map(ofAlert), ...models.map(ofModel)].reverse().sort((a, b) => b.time - a.time);
 }
 
+// Refreshes that follow one another share an entry, which opens to show them all.
 function drawTimeline(timeline) {
   // Left alone while nothing is new, so that it can be read and selected.
-  if (listed === (listed = JSON.stringify(timeline))) return;
-  find("#timeline ol").replaceChildren(...timeline.map(({ time, tone, title, lines }) =>
-    html("li", { class: tone }, html("time", {}, when(time)), html("h3", {}, title), ...lines.map((line) => html("p", {}, line)))));
+  const listing = JSON.stringify(timeline);
+  if (listing === listed) return;
+  listed = listing;
+  const runs = [], opened = new Set([...document.querySelectorAll("#timeline [open]")].map((node) => node.dataset.first));
+  for (const entry of timeline) {
+    if (entry.tone === "refresh" && runs.at(-1)?.[0].tone === "refresh") runs.at(-1).push(entry);
+    else runs.push([entry]);
+  }
+  const words = ({ time, title, lines }) =>
+    [html("time", {}, when(time)), html("h3", {}, title), ...lines.map((line) => html("p", {}, line))];
+  const folded = (earlier) => {
+    const first = earlier.at(-1).title, summary = `${earlier.length} earlier refresh${earlier.length > 1 ? "es" : ""}`;
+    const attributes = { "data-first": first, ...(opened.has(first) && { open: "" }) };
+    return html("details", attributes, html("summary", {}, summary), ...earlier.flatMap(words));
+  };
+  find("#timeline ol").replaceChildren(...runs.map(([latest, ...earlier]) =>
+    html("li", { class: latest.tone }, ...words(latest), ...(earlier.length ? [folded(earlier)] : []))));
 }
 
 function when(time) {
@@ -77,7 +97,7 @@ function drawSeries() {
   const reach = [Math.max(Math.min(0.9, ...targets) - 0.1, 0), 1];
   overTime(find("#coverage svg"), view, "coverage", { format: whole, reach, steps: 5, interval: true, marks });
   write("#set-size output", fixed(shown.set_size));
-  overTime(find("#set-size svg"), view, "set_size", { format: compact, reach: [0, 2] });
+  overTime(find("#set-size svg"), view, "set_size", { format: compact, reach: [0, 2], steps: 3 });
   write("#abstentions output", percent(shown.review_rate));
   overTime(find("#abstentions svg"), view, "review_rate", { format: whole, reach: [0, 0.1] });
   write("#throughput output", compact(shown.rate));
@@ -104,7 +124,7 @@ function drawDrifting({ drifting = {} }) {
   const row = ([name, value]) => shareRow({ name, value, low: 0, high: value, tone: "warning" }, 0);
   find("#drifting .rows").replaceChildren(...rows.slice(0, MOST_ROWS).flatMap(row));
   const more = rows.length > MOST_ROWS ? ` And ${count(rows.length - MOST_ROWS)} more.` : "";
-  write("#drifting .note", rows.length ? `The share of recent events that moved.${more}` : "None has left its range under this seal.");
+  write("#drifting .note", rows.length ? `The share of recent events that moved.${more}` : "None is outside its usual range.");
 }
 
 function drawLabels({ labels = {}, counts = {} }) {
@@ -150,10 +170,14 @@ async function refresh() {
   draw();
 }
 
+function pointAt(time) {
+  pointed = time;
+  if (board) drawSeries();
+}
+
 for (const node of document.querySelectorAll(".wide svg, .small svg")) {
-  const point = (time) => board && ((pointed = time), drawSeries());
-  node.addEventListener("pointermove", (event) => point(span && timeAt(node, event.clientX, span)));
-  node.addEventListener("pointerleave", () => point(null));
+  node.addEventListener("pointermove", (event) => pointAt(span && timeAt(node, event.clientX, span)));
+  node.addEventListener("pointerleave", () => pointAt(null));
 }
 find("#span").addEventListener("change", draw);
 addEventListener("resize", draw);
