@@ -94,6 +94,7 @@ def test_a_teachers_own_labels_are_matched_to_the_classes(own, ours):
         (factory("getcwd"), "no factory of yours"),
         (factory("absent"), "cannot import"),
         ("absent_module:teacher", "cannot import"),
+        (factory("frame"), "called with no arguments"),
         (factory("no_classifier"), "neither predict_proba"),
         ("sklearn.linear_model:LogisticRegression", "wrap it in a pipeline"),
         (factory("with_a_lambda"), "use --student network"),

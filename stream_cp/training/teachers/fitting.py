@@ -13,7 +13,7 @@ from stream_cp.training.teachers.linear import fit_linear
 from stream_cp.training.teachers.online import LESSONS, Online
 from stream_cp.training.teachers.own import Own, is_fitted
 from stream_cp.training.teachers.trees import fit_boosting, fit_forest
-from stream_cp.training.teachers.trust import call_factory, is_factory
+from stream_cp.training.teachers.trust import call_factory, check_classifier, is_factory
 
 BUILT_IN = ("auto", "linear", "forest", "boosting", "online")
 _TRIAL_ROWS, _TRIAL_CELLS = 20_000, 1_500_000
@@ -34,6 +34,7 @@ def find_classifier(name: str) -> Any | None:
 
 def adopt_fitted(classifier: Any, data: Labelled, classes: Sequence[str], recipe: Recipe) -> Teacher | None:
     """A user's classifier as a teacher, or None if it has yet to be fitted."""
+    check_classifier(classifier)
     from_factory = is_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):
         online = Online(tuple(classes), data.schema, classifier, storable=from_factory)

@@ -61,13 +61,21 @@ def is_factory(name: str) -> bool:
 
 def call_factory(name: str) -> Any:
     """What `pkg.mod:factory` returns. The working directory is importable."""
-    classifier = _find(name)()
+    factory = _find(name)
+    try:
+        classifier = factory()
+    except (ImportError, OSError, TypeError, ValueError) as error:
+        raise UserError(f"the teacher {name} failed when called with no arguments ({error})") from error
+    check_classifier(classifier)
+    return classifier
+
+
+def check_classifier(classifier: object) -> None:
     if not hasattr(classifier, "predict_proba") and not hasattr(classifier, "predict_proba_one"):
         raise UserError(
-            f"the teacher {name} returned a {type(classifier).__name__}, which has neither predict_proba nor "
-            "predict_proba_one; return a scikit-learn style or river classifier that gives probabilities"
+            f"the teacher, a {type(classifier).__name__}, has neither predict_proba nor predict_proba_one; "
+            "give a scikit-learn style or river classifier that returns probabilities"
         )
-    return classifier
 
 
 def _find(name: str) -> Callable[[], Any]:
@@ -81,7 +89,7 @@ def _find(name: str) -> Callable[[], Any]:
     importlib.invalidate_caches()
     try:
         factory: Callable[[], Any] = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, SyntaxError, AttributeError) as error:
         raise UserError(
             f"cannot import the teacher {name} ({error}); install its module, or run where that file is"
         ) from error
