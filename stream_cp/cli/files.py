@@ -1,11 +1,15 @@
 """The commands that work on a file and a store: `train`, `predict` and `evaluate`."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import click
 import msgspec
 
 from stream_cp.cli.options import Given, command
+from stream_cp.errors import UserError
 from stream_cp.settings.commands import AsJson, OutputFile, OwnTeacher, Report, StoreAt, Version
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
@@ -18,6 +22,21 @@ log = logging.getLogger(__name__)
 
 def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+@contextmanager
+def report_draft(data: str, given: Given) -> Iterator[Path | None]:
+    """Where to write the page, if one is asked for. Enter it first, so that a bad path wastes no work."""
+    from stream_cp.reports.prediction_files import draft_of
+
+    if (path := given[Report].report) is None:
+        yield None
+        return
+    if Path(path).resolve() == Path(data).resolve():
+        raise UserError(f"--report {path} would overwrite the data; name another file, such as report.html")
+    with draft_of(path) as draft:
+        yield draft
+    click.echo(f"Wrote the report to {click.format_filename(path)}", err=True)
 
 
 @command(Columns, StoreAt, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
@@ -69,36 +88,41 @@ def predict(data: str, given: Given) -> None:
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
     """Measure coverage, set size and decisions on labelled rows."""
-    from stream_cp.cli.making import labelled_rows
+    from stream_cp.cli.making import labelled_rows, with_silence
     from stream_cp.reports import evaluation, evaluation_text
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
     from stream_cp.tables.files import read_table
     from stream_cp.tables.suspicions import label_mismatch
 
-    store = Store(given[StoreAt].store)
-    bundle = store.choose(given[Version].model)
-    bundle.check(given.only(Policy))
-    table, columns = read_table(data, given[TableFormat]), given[Columns]
-    rows = labelled_rows(table, given, bundle.model.schema)
-    if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
-        log.warning("%s", mismatch)
-    ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
-    trial = evaluation.Trial.run(
-        bundle.model,
-        store.exact(bundle),
-        bundle.decider(given.only(Policy)),
-        rows,
-        [id for id, label in ids if label is not None],
-    )
-    result = evaluation.evaluate(trial)
-    if given[AsJson].json:
-        print_json({"model": bundle.version} | msgspec.structs.asdict(result))
-    else:
-        say(f"Model {bundle.version} on {len(rows):,} rows of {data}:", "bold")
-        evaluation_text.print_evaluation(result)
-        say()
-        evaluation_text.print_choices(result, of_teacher=trial.exact is not None)
+    with report_draft(data, given) as draft:
+        store = Store(given[StoreAt].store)
+        bundle = store.choose(given[Version].model)
+        bundle.check(given.only(Policy))
+        table, columns = with_silence(read_table(data, given[TableFormat]), given), given[Columns]
+        rows = labelled_rows(table, given, bundle.model.schema)
+        if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
+            log.warning("%s", mismatch)
+        ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
+        trial = evaluation.Trial.run(
+            bundle.model,
+            store.exact(bundle),
+            bundle.decider(given.only(Policy)),
+            rows,
+            [id for id, label in ids if label is not None],
+        )
+        result = evaluation.evaluate(trial)
+        if given[AsJson].json:
+            print_json({"model": bundle.version} | msgspec.structs.asdict(result))
+        else:
+            say(f"Model {bundle.version} on {len(rows):,} rows of {data}:", "bold")
+            evaluation_text.print_evaluation(result)
+            say()
+            evaluation_text.print_choices(result, of_teacher=trial.exact is not None)
+        if draft:
+            from stream_cp.reports.evaluation_page import write_evaluation
+
+            write_evaluation(draft, trial, result, model=bundle.version, data=Path(data).name)
 
 
 COMMANDS = (train, predict, evaluate)

@@ -4,11 +4,12 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream_cp.cli.files import print_json
+from stream_cp.cli.files import print_json, report_draft
 from stream_cp.cli.making import make
 from stream_cp.cli.options import Given
 from stream_cp.errors import UserError
@@ -36,6 +37,21 @@ _LINES = 24
 
 
 def replay_file(path: str, given: Given) -> None:
+    with report_draft(path, given) as draft:
+        result = _replay_in_view(path, given)
+        if given[AsJson].json:
+            print_json(summarise(result))
+        else:
+            say()
+            print_summary(summarise(result))
+        if draft:
+            from stream_cp.reports.replay_page import write_replay
+
+            write_replay(draft, result, given[Replaying], data=Path(path).name)
+
+
+def _replay_in_view(path: str, given: Given) -> Replay:
+    """Replays to the end, showing progress and writing the predictions."""
     table, output, as_json = (
         read_table(path, given[TableFormat]),
         given[OutputFile].output,
@@ -54,11 +70,7 @@ def replay_file(path: str, given: Given) -> None:
                 ticker.show(result)
             elif bar and task is not None:
                 bar.update(task, completed=result.done)
-    summary = summarise(result)
-    if as_json:
-        return print_json(summary)
-    say()
-    return print_summary(summary)
+    return result
 
 
 @contextmanager
