@@ -1,11 +1,13 @@
 """Refresh: a few steps of training on recent labels, the latest of which count the most."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
-from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.schema import Labelled, Rows, class_indices
 from stream_cp.training.adam import Adam
 
 _BATCH, _STEPS, _FIRST_STEPS = 128, 60, 300
@@ -33,10 +35,19 @@ def newborn(
 ) -> Network:
     """A network that owes nothing to the champion, so it has today's classes, categories and scales."""
     hidden = max(128, 2 * len(classes)), max(64, len(classes))
-    blank = Network.random(Encoder.fit(data[-20 * pace :].rows), hidden, len(classes), rng)
+    blank = Network.random(_encoder(data[-20 * pace :].rows), hidden, len(classes), rng)
     return _fitted(
         blank, classes, data, _chances(data, classes, pace, balanced), _FIRST_STEPS, _FIRST_RATE, rng
     )
+
+
+def _encoder(rows: Rows) -> Encoder:
+    """It is blind to a number that only ever rises: a clock or a counter, whose future is out of range."""
+    encoder, steps = Encoder.fit(rows), np.diff(rows.numbers, axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    # A number that wraps round, like the hour, falls as far as it rises.
+    climbs = np.nansum(steps, axis=0) > 0.5 * np.nansum(np.abs(steps), axis=0)
+    return replace(encoder, gain=np.where(climbs & (rises > 5 + 10 * falls), 0, encoder.gain))
 
 
 def _chances(data: Labelled, classes: tuple[str, ...], pace: int, balanced: bool) -> Floats:

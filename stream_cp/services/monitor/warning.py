@@ -67,6 +67,7 @@ class EarlyWarning(Struct):
     commonest: np.ndarray | None = None
     model: str = ""
     quiet_until: int = 0
+    moved: dict[str, float] = {}
 
     @classmethod
     def start(cls, schema: Schema) -> Self:
@@ -97,8 +98,10 @@ class EarlyWarning(Struct):
 
         moved: dict[str, float] = {}
         if features is not None:
+            self.moved = {}
             for column in np.argsort(-features)[: np.count_nonzero(features)]:
-                moved.setdefault(f'"{self.names[column]}"', features[column])
+                self.moved.setdefault(self.names[column], float(features[column]))
+            moved = {f'"{name}"': share for name, share in self.moved.items()}
         if scores is not None and scores.any():
             moved = {"the model's credibility": scores[0]} | moved
         if not moved or self.features.blocks < self.quiet_until:

@@ -1,6 +1,7 @@
 """What the monitor keeps for one seal: its tracked thresholds, its detectors, and the alarms that stand."""
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -49,16 +50,22 @@ class _State(msgspec.Struct):
     """Whether the seal has scored an event, or had an outcome, since its last publication."""
 
 
+def family(seal: Seal) -> str:
+    """A seal that is made again for the same student starts its id as the first did."""
+    return seal.id.partition("-")[0]
+
+
 class Watch:
     def __init__(
-        self, manifest: Manifest, seal: Seal, settings: Watching, ledger: Ledger | None = None
+        self, manifest: Manifest, seal: Seal, settings: Watching, others: Sequence["Watch"] = ()
     ) -> None:
-        """Watches that share a ledger hold coverage across their seals, and not only under each."""
+        """It shares the ledger of the `others`, and the recent scores of any that sealed the same student."""
+        kin = [other for other in others if family(other._seal) == family(seal)]
         self._classes, self._seal, self._settings = manifest.classes, seal, settings
         self._bar = math.log(_SHARES * settings.labels_per_false_alarm)
         self._state = _State(
-            ledger or Ledger(),
-            Recent.start(len(seal.rows)),
+            others[-1]._state.ledger if others else Ledger(),
+            kin[-1]._state.recent if kin else Recent.start(len(seal.rows)),
             ClassMisses.start(len(manifest.classes)),
             EarlyWarning.start(manifest.schema),
         )
@@ -88,6 +95,11 @@ class Watch:
             msgspec.structs.replace(entry.alarm, onset=labels - entry.began)
             for entry in self._state.standing.values()
         )
+
+    @property
+    def drifting(self) -> dict[str, float]:
+        """The features that were out of range in the latest block, with the share of events that moved."""
+        return self._state.warning.moved
 
     def thresholds(self) -> Thresholds | None:
         """The snapshot to publish, under a new revision if anything has been learnt since the last."""

@@ -3,7 +3,6 @@
 import logging
 
 from stream_cp.errors import UserError
-from stream_cp.maths.tracker import Ledger
 from stream_cp.messages.internal import Source, Thresholds
 from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.watching import Watching
@@ -21,7 +20,6 @@ class Watches:
     def __init__(self, store: Store, settings: Watching, saved: SavedWatches) -> None:
         self._store, self._settings = store, settings
         self._watches: dict[str, tuple[str, Watch]] = {}
-        self._ledger = Ledger()
         self._unloadable = ""
         for seal, (model, state) in saved.items():
             if watch := self._open(seal, model) or self._open(seal, store.live().version):
@@ -45,7 +43,8 @@ class Watches:
     def _open(self, seal: str, model: str) -> Watch | None:
         try:
             manifest = self._store.manifest(model)
-            watch = Watch(manifest, self._store.seal(manifest), self._settings, self._ledger)
+            others = [other for _, other in self._watches.values()]
+            watch = Watch(manifest, self._store.seal(manifest), self._settings, others)
         except UserError as error:
             log.warning("outcomes of this model are counted, but not watched: %s", error)
             self._unloadable = model

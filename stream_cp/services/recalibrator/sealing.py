@@ -13,6 +13,7 @@ from stream_cp.maths.conformal import rows_needed
 from stream_cp.model.decider import Decider
 from stream_cp.model.schema import class_indices
 from stream_cp.model.seal import Seal, Table
+from stream_cp.services.monitor.watch import family
 from stream_cp.services.recalibrator.challenger import Challenger, Scene
 
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 100, 20
@@ -57,7 +58,7 @@ class Served:
             kept = Table(old.knots[group].tolist(), old.p[group].tolist(), old.rows[group])
             tables.append(Table.of_scores(scores, slack) if len(scores) >= needed else kept)
         knots, p = tuple(np.array(t.knots) for t in tables), tuple(np.array(t.p) for t in tables)
-        return Seal(secrets.token_hex(6), knots, p, tuple(table.rows for table in tables))
+        return Seal(f"{family(old)}-{secrets.token_hex(4)}", knots, p, tuple(table.rows for table in tables))
 
     def challenger(self, onset: int, reason: str) -> Challenger:
         scene, seal = self._scene, self.seal(onset)

@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 
 _FAILURES = (ValueError, ArithmeticError, MemoryError, OSError)
 """What data, a user's teacher or the store can cause. `UserError` is a `ValueError`."""
-_POINTER_SECONDS, _REFRESH_NEWS_SECONDS = 1.0, 3600.0
+_LOOK_LABELS, _LOOK_SECONDS = 50, 60.0
+"""It looks for work, and at the live pointer, after whichever of these comes first."""
+_REFRESH_NEWS_SECONDS = 3600.0
 _PAUSE_LABELS, _PAUSE_SECONDS = 2000, 600.0
 """After a proposal, a person gets both of these to answer it."""
 
@@ -71,9 +73,8 @@ class Recalibrator:
     def plan(self, now: float) -> Challenger | None:
         """Does whatever training is due. What it returns must be concluded before it is called again."""
         position, time = self._looked
-        if self._window.end == self._window.start or (self._window.end == position and now < time + 10):
-            return None
-        if now < time + _POINTER_SECONDS and self._window.end < position + 100:
+        waited = self._window.end >= position + _LOOK_LABELS or now >= time + _LOOK_SECONDS
+        if not waited or self._window.end == self._window.start:
             return None
         self._looked = self._window.end, now
         try:

@@ -18,6 +18,7 @@ from stream_cp.training.refresh import newborn, refreshed
 _RECORD, _LEASE, _TRIAL = 8, 8, 4
 """In rounds: what is remembered, what a win earns, and how long a newcomer has to overtake."""
 _PATIENCE, _SLOWEST = 8, 4
+_ROUT = 0.85
 _JUDGED_PACES = 8
 
 
@@ -90,7 +91,11 @@ class Shadows:
         if (newcomer := self._newcomer) is None:
             return
         rounds = len(newcomer.record)
-        if scene.gate(newcomer.latest(rounds), self._leader.latest(rounds)).better(errors=1.5):
+        verdict = scene.gate(newcomer.latest(rounds), self._leader.latest(rounds))
+        # Neighbouring events are alike, so a short record flatters. To forget the past takes a rout.
+        rout = verdict.size < _ROUT * verdict.champion_size
+        proven = rounds == _TRIAL and not newcomer.floor
+        if verdict.better(errors=1.5) and (rout or proven or verdict.knows_more):
             self._leader, self._newcomer = newcomer, None
         elif rounds >= _TRIAL:
             self._newcomer = None
