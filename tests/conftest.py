@@ -8,7 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.broker"]
+pytest_plugins = ["tests.broker", "tests.commands"]
 
 
 @pytest.fixture(scope="session")

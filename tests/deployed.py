@@ -43,7 +43,7 @@ class Service:
         return (self.get("/readyz") or "").strip()
 
     def status(self):
-        return json.loads(self.get("/status") or "null")
+        return json.loads(self.get("/dashboard.json") or "{}").get("status")
 
     def stop(self):
         self.process.terminate()

@@ -32,6 +32,12 @@ def renamed(labels: Texts, given: Given) -> Texts:
     return np.array([names.get(label, label) for label in labels.tolist()], dtype=object)
 
 
+def with_silence(table: Table, given: Given) -> Table:
+    """With each empty label filled in, if the user has said which class silence means."""
+    label, silence = given[Columns].label, given[LabelMap].silent_class
+    return table.filled(label, silence) if label and silence else table
+
+
 def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:
     columns = given[Columns]
     data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema)
@@ -40,14 +46,16 @@ def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Ite
 
 def make(table: Table, store: Store, given: Given, ignore: Iterable[str] = ()) -> tuple[Bundle, Trained]:
     """Trains on a table, but for the columns to `ignore`, and makes the result live."""
-    own = given[OwnTeacher]
+    own, table = given[OwnTeacher], with_silence(table, given)
     logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
     data = labelled_rows(table, given, None, [*ignore, *logged_columns.values()])
     for warning in suspicions(data):
         log.warning("%s", warning)
     calibration = None
     if own.calibration:
-        calibration = labelled_rows(read_table(own.calibration, given[TableFormat]), given, data.schema)
+        calibration = labelled_rows(
+            with_silence(read_table(own.calibration, given[TableFormat]), given), given, data.schema
+        )
     logged = (
         (list(logged_columns), _logged(table, given, logged_columns.values())) if logged_columns else None
     )

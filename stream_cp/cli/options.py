@@ -68,23 +68,25 @@ class Setting(click.Option):
 
     def read(self, value: Any) -> Any:
         """The checked value, from a flag's text or a config file's value."""
+        kind = self._kind
         try:
             if self._is_document and isinstance(value, str):
                 value = msgspec.json.decode(value) if value.lstrip().startswith("{") else _document(value)
-            elif self.multiple and not isinstance(value, dict):
-                value = [value] if isinstance(value, str) else value
-                value = dict(map(_pair, value)) if isinstance(self._kind, inspect.DictType) else value
-            elif self.unit and isinstance(value, str):
-                value = _quantity(value, self.unit)
-            elif isinstance(self._kind, inspect.FloatType) and isinstance(value, str):
-                value = _quantity(value, "number")
-            if isinstance(self._kind, inspect.LiteralType) and value not in self._kind.values:
-                raise UserError(f"choose from {', '.join(map(str, self._kind.values))}")
+            elif isinstance(kind, inspect.DictType) and not isinstance(value, dict):
+                pairs = map(_pair, [value] if isinstance(value, str) else value)
+                value = {key: self._scalar(text, _bare(kind.value_type)) for key, text in pairs}
+            elif isinstance(value, str):
+                value = [value] if self.multiple else self._scalar(value, kind)
+            if isinstance(kind, inspect.LiteralType) and value not in kind.values:
+                raise UserError(f"choose from {', '.join(map(str, kind.values))}")
             return msgspec.convert(value, self.field.type, strict=False)
         except (UserError, msgspec.DecodeError, TypeError) as error:
             # Options for the Kafka client may hold a secret.
             shown = "" if self.name == "kafka_option" else f" {value!r}"
             raise UserError(f"{self.flag}{shown} is not valid: {str(error).replace('`', '')}") from None
+
+    def _scalar(self, text: str, kind: inspect.Type) -> str | float:
+        return _quantity(text, self.unit or "") if self.unit or isinstance(kind, inspect.FloatType) else text
 
     def _metavar(self) -> str:
         if isinstance(self._kind, inspect.LiteralType):

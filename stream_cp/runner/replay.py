@@ -21,6 +21,7 @@ from stream_cp.model.schema import class_indices
 from stream_cp.runner.simulation import TOPICS, Loop, Simulation
 from stream_cp.runner.stream import Stream
 from stream_cp.services.monitor.status import Status
+from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.scoring import Output
 from stream_cp.store.bundle import Bundle
 from stream_cp.store.store import Store
@@ -76,7 +77,7 @@ def replay(stream: Stream, store: Store, loop: Loop = Loop()) -> Iterator[Replay
         decider = first.decider(loop.overrides)
         traces = Trace.empty(len(stream)), Trace.empty(len(stream))
         result = Replay(decider.policy.delta, *traces, first.version, simulation.monitor.status())
-        status_due, renamed = 0.0, loop.monitoring.label_map
+        status_due = 0.0
         for rows, records, now in stream.batches(TOPICS, _batch_size(stream)):
             public = simulation.step(records, now)
             if simulation.scorer.bundle is not serving:
@@ -91,7 +92,9 @@ def replay(stream: Stream, store: Store, loop: Loop = Loop()) -> Iterator[Replay
             predictions = [_read(r.value or b"") for r in public if r.topic == TOPICS.predictions]
             if len(predictions) < rows.stop - rows.start:
                 raise _refusal(public)
-            labels = [renamed.get(label, label) for label in stream.labels[rows].tolist()]
+            labels = [
+                _truth(*pair, loop.monitoring) for pair in zip(stream.labels[rows], predictions, strict=True)
+            ]
             labelled = np.array([label is not None for label in labels])
             result.trace.fill(rows, list(map(_judged, predictions, labels)), labelled)
             result.never_updated.fill(rows, _unrepaired(first, decider, stream, rows, labels), labelled)
@@ -114,6 +117,12 @@ def _as_asked(prediction: Prediction, loop: Loop) -> Prediction:
     return prediction if loop.output.p_values else msgspec.structs.replace(prediction, p_values=None)
 
 
+def _truth(label: str | None, prediction: Prediction, settings: Monitoring) -> str | None:
+    if label is None:
+        return prediction.prediction if settings.unlabelled == "predicted" else settings.silent_class
+    return settings.label_map.get(label, label)
+
+
 def _judged(prediction: Prediction, label: str | None) -> tuple[bool, bool, int, int, bool]:
     deltas, p_values = prediction.class_delta or {}, prediction.p_values or {}
     raw = [name for name in prediction.set if p_values[name] > deltas.get(name, prediction.delta)]
@@ -122,7 +131,7 @@ def _judged(prediction: Prediction, label: str | None) -> tuple[bool, bool, int,
 
 
 def _unrepaired(
-    bundle: Bundle, decider: Decider, stream: Stream, rows: slice, labels: list[str]
+    bundle: Bundle, decider: Decider, stream: Stream, rows: slice, labels: list[str | None]
 ) -> list[tuple[bool, bool, int, int, bool]]:
     scored = bundle.model(stream.rows[rows], stream.ids[rows])
     verdicts = decider(scored.top, scored.sealed)

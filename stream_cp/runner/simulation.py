@@ -1,8 +1,8 @@
 """The three services on the in-memory transport, in one thread and in simulated time."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from stream_cp.runner.topics import ensure_topics
@@ -38,12 +38,12 @@ class Loop:
 
 
 class Simulation:
-    def __init__(self, store: Store, loop: Loop = Loop()) -> None:
+    def __init__(self, store: Store, loop: Loop = Loop(), state: Path | None = None) -> None:
         self._now, self._train_delay = 0.0, loop.train_delay
         self._transport = transport = MemoryTransport(lambda: self._now)
         ensure_topics(transport, PIPELINE, "scorer", "monitor", "recalibrator")
         self._champion = Champion(store)
-        self._database = Database(None, loop.monitoring.disk_budget)
+        self._database = Database(state, loop.monitoring.disk_budget)
         self.scorer = Scorer(self._champion, TOPICS, loop.overrides, output=loop.output)
         self.monitor = Monitor(self._database, store, TOPICS, loop.monitoring, loop.watching)
         self._recalibrator = Recalibrator(store, loop.repair, TOPICS)
@@ -54,7 +54,6 @@ class Simulation:
         self._examples = transport.reader([TOPICS.examples], {})
         self._public = transport.reader([TOPICS.predictions, TOPICS.dead_letters, TOPICS.alerts], {})
         self._training: tuple[Challenger, int] | None = None
-        self._steps = itertools.count()
 
     def step(self, records: Sequence[Record], now: float) -> list[Record]:
         """Sends events and labels, gives each service a turn, and returns what reached the public topics."""
@@ -67,9 +66,8 @@ class Simulation:
         send(self._recalibrator.handle(_unread(self._examples), now))
         self._recalibrate()
         public = _unread(self._public)
-        if next(self._steps) % 20 == 0:
-            self._transport.trim()
-            self._database.sql.commit()
+        self._transport.trim()
+        self._database.sql.commit()
         return public
 
     def close(self) -> None:

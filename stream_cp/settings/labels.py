@@ -16,6 +16,18 @@ class LabelMap(Settings, frozen=True):
     label_map: Annotated[
         dict[str, str], Meta(description="Read one class name as another, as OLD=NEW: to rename or merge.")
     ] = {}
+    unlabelled: Annotated[
+        str, Meta(description="What the lack of a label means: ignore, predicted or class:NAME.")
+    ] = "ignore"
+
+    def __post_init__(self) -> None:
+        if self.unlabelled not in ("ignore", "predicted") and not self.silent_class:
+            raise UserError(f'--unlabelled "{self.unlabelled}" must be ignore, predicted or class:NAME')
+
+    @property
+    def silent_class(self) -> str | None:
+        kind, _, name = self.unlabelled.partition(":")
+        return name if kind == "class" else None
 
 
 class Monitoring(LabelMap, frozen=True):
@@ -33,9 +45,6 @@ class Monitoring(LabelMap, frozen=True):
             description="The age at which an outcome counts. Default: learnt from the delays.", extra=DURATION
         ),
     ] = None
-    unlabelled: Annotated[
-        str, Meta(description="What silence means once an event is mature: ignore, predicted or class:NAME.")
-    ] = "ignore"
     disk_budget: Annotated[
         int, Meta(ge=4_000_000, description="The monitor samples events to stay within this.", extra=SIZE)
     ] = 2_000_000_000
@@ -46,8 +55,7 @@ class Monitoring(LabelMap, frozen=True):
     ] = None
 
     def __post_init__(self) -> None:
-        if self.unlabelled not in ("ignore", "predicted") and not self.silent_class:
-            raise UserError(f'--unlabelled "{self.unlabelled}" must be ignore, predicted or class:NAME')
+        super().__post_init__()
         if self.unlabelled != "ignore" and self.maturity is None:
             raise UserError(f"--unlabelled {self.unlabelled} needs --maturity: how long until silence counts")
         if self.maturity is not None and self.maturity > self.wait:
@@ -59,8 +67,3 @@ class Monitoring(LabelMap, frozen=True):
     def wait(self) -> float:
         """The horizon in force."""
         return self.horizon or max(DAY, 1.5 * (self.maturity or 0))
-
-    @property
-    def silent_class(self) -> str | None:
-        kind, _, name = self.unlabelled.partition(":")
-        return name if kind == "class" else None

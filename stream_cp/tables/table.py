@@ -74,6 +74,14 @@ class Table:
         """As written, less outer spaces. Only an empty cell is None: "NA" may be a class or an id."""
         return self.column(column).texts().to_numpy()
 
+    def filled(self, column: str, text: str) -> "Table":
+        """With `text` in each empty cell of a column."""
+        return Table(
+            self._frame.with_columns(self.column(column).texts().fill_null(text)),
+            self._source,
+            self._positions,
+        )
+
     def times(self, column: str) -> Floats:
         """Seconds since the epoch, and NaN where empty."""
         return epoch_seconds(self.column(column))

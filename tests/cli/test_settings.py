@@ -39,7 +39,7 @@ def test_costs_come_from_the_config_a_file_or_a_flag(run, pets_file):
         ("predict pets.csv --store store --delta 1.5", "is not valid: Expected float < 1"),
         ("predict pets.csv --store store --delta nan", "write a number"),
         ("predict pets.csv --store store --review-cost inf", "write a number"),
-        ("predict pets.csv --store store --rule best", "choose from belief, maximin"),
+        ("predict pets.csv --store store --rule best", "choose from belief, e-admissibility"),
         ("predict pets.csv --store store --class-delta cat", "KEY=VALUE"),
         ("predict pets.csv --store store --class-delta cat=.2", "--mondrian"),
         ("predict pets.csv --store store --model 7", 'no one model "7"'),

@@ -1,0 +1,118 @@
+"""Events per CPU-second of the scoring process, all its threads, beside the peers on a real broker.
+
+    python -m benchmarks.speed [--rounds 5] [--only NAME ...]
+
+Each contender works through the same backlog, and is timed from when it is warm. Contenders take turns, and
+each ratio is taken within a round.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import psutil
+
+from benchmarks.arena import Arena
+from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
+from tests.broker import LocalBroker
+
+EVENTS, WIDE_EVENTS, SECONDS = 500_000, 100_000, 3.0
+AT_LEAST_ONCE, EXACTLY_ONCE = (("--delivery", delivery) for delivery in ("at-least-once", "exactly-once"))
+CONFLUENT = ("--client", "confluent")
+
+TARGETS = (
+    ("confluent", "quix", 500),
+    ("kafka-python", "quix", 100),
+    ("confluent", "mapie-batches", 10),
+    ("kafka-python", "mapie-batches", 2),
+    ("confluent", "hand-tuned", 1.5),
+    ("confluent", "ceiling-confluent", 0.6),
+    ("kafka-python", "ceiling-kafka-python", 0.7),
+    ("confluent-exactly-once", "confluent", 0.8),
+    ("kafka-python-exactly-once", "kafka-python", 0.8),
+    ("linear-network", "linear-exact", 1 / 1.2),
+    ("wide", "wide-ceiling", 0.5),
+    ("wide-sparse", "wide-ceiling", 0.5),
+)
+
+
+def contenders(digits, wide):
+    """Each one's arena, and how to start it."""
+    ours = {
+        "confluent": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="forest"),
+        "confluent-exactly-once": digits.scorer(*CONFLUENT, *EXACTLY_ONCE, teacher="forest"),
+        "kafka-python": digits.scorer(*AT_LEAST_ONCE, teacher="forest"),
+        "kafka-python-exactly-once": digits.scorer(*EXACTLY_ONCE, teacher="forest"),
+        "linear-network": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear"),
+        "linear-exact": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear", student="exact"),
+    }
+    peers = ("ceiling-confluent", "hand-tuned", "ceiling-kafka-python", "mapie-batches", "quix")
+    return {
+        name: (digits, start) for name, start in (ours | {name: digits.peer(name) for name in peers}).items()
+    } | {
+        "wide": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear")),
+        "wide-sparse": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, "--sparse", 0.01, teacher="linear")),
+        "wide-ceiling": (wide, wide.peer("ceiling-confluent", 384, 150)),
+    }
+
+
+def cpu_seconds(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
+def rate(arena, contender):
+    backlog = arena.count(arena.topics.events)
+    with arena.entered(contender) as (process, pipeline):
+
+        def mark():
+            time.sleep(0.05)
+            assert process.poll() is None, "a contender has crashed"
+            return arena.count(pipeline.topics.predictions), cpu_seconds(process)
+
+        while not mark()[0]:
+            pass
+        time.sleep(0.3)
+        (first, began), until = mark(), time.monotonic() + SECONDS
+        # The end of the backlog is left out, as the prefetch has stopped by then.
+        while (last := mark())[0] < 0.9 * backlog and time.monotonic() < until:
+            pass
+        return (last[0] - first) / (last[1] - began)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="*")
+    arguments, rates = parser.parse_args(), defaultdict(list)
+    with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder:
+        digits, wide = (Arena(broker.address, Path(folder), work) for work in (DIGITS, WIDE))
+        field = {
+            name: entry
+            for name, entry in contenders(digits, wide).items()
+            if name in (arguments.only or [name])
+        }
+        for arena in {arena for arena, _ in field.values()}:
+            arena.fill(EVENTS if arena is digits else WIDE_EVENTS)
+        for _ in range(arguments.rounds):
+            for name, (arena, contender) in field.items():
+                rates[name].append(rate(arena, contender))
+
+    print(f"{hardware()}. The median of {arguments.rounds}, with the range.")
+    made, rows = DIGITS.trained(teacher="forest"), DIGITS.draw(20_000, 2).rows
+    sizes = [(model(rows, []).sealed > 0.1).sum(axis=1).mean() for model in (made.model, made.exact)]
+    print(
+        f"Network {made.model.student.shape}: raw set size {sizes[0]:.3f}, against {sizes[1]:.3f} for exact.\n"
+    )
+    print("| Contender | Events per CPU-second |\n|---|---|")
+    for name, values in rates.items():
+        print(f"| {name} | {spread(values, ',.0f')} |")
+    print("\n| Ours | Against | Ratio | Target |\n|---|---|---|---|")
+    for ours, theirs, target in TARGETS:
+        if ours in rates and theirs in rates:
+            print(f"| {ours} | {theirs} | {spread(ratios(rates[ours], rates[theirs]))} | {target:.3g} |")
+
+
+if __name__ == "__main__":
+    main()
