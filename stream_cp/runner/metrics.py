@@ -96,7 +96,9 @@ def _of_labels(status: "Status") -> Readings:
 def _of_promise(status: "Status") -> Readings:
     standing = _each(Counter(status.alarms), _ALARMS)
     yield Reading("alarm", "1 while an alarm stands against the live seal.", standing, "kind")
-    yield Reading("drifting_features", "Features outside their usual range.", len(status.drifting))
+    time, features = (status.drift.time, len(status.drift.features)) if status.drift else (0, 0)
+    yield Reading("drift_timestamp_seconds", "When features last left their usual range; 0 if never.", time)
+    yield Reading("drifting_features", "How many features left their usual range then.", features)
     if not (rolling := status.rolling) or status.delta is None:
         return
     yield Reading("coverage_target_ratio", "The promised coverage.", 1 - status.delta)

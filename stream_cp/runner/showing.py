@@ -33,12 +33,15 @@ class Showing:
 
 
 def _in_real_time(status: Status, row: int, pace: float, now: float) -> Status:
-    labels = status.labels
+    def when(time: float) -> float:
+        return now - (row - time) * pace
+
+    labels, drift = status.labels, status.drift
     labels = replace(
         labels,
         median_delay=labels.median_delay and labels.median_delay * pace,
         p99_delay=labels.p99_delay and labels.p99_delay * pace,
         maturity=labels.maturity * pace,
-        known_until=labels.known_until and now - (row - labels.known_until) * pace,
+        known_until=labels.known_until and when(labels.known_until),
     )
-    return replace(status, labels=labels)
+    return replace(status, labels=labels, drift=drift and replace(drift, time=when(drift.time)))

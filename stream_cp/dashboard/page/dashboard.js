@@ -119,12 +119,12 @@ function drawClasses({ by_class = {}, class_delta = {}, delta }) {
     : rows.length > MOST_ROWS ? `The least covered of ${count(rows.length)} classes.` : "Over each class's own latest outcomes.");
 }
 
-function drawDrifting({ drifting = {} }) {
-  const rows = Object.entries(drifting).sort((a, b) => b[1] - a[1]);
+function drawDrifting({ drift }) {
+  const rows = Object.entries(drift?.features ?? {}).sort((a, b) => b[1] - a[1]);
   const row = ([name, value]) => shareRow({ name, value, low: 0, high: value, tone: "warning" }, 0);
   find("#drifting .rows").replaceChildren(...rows.slice(0, MOST_ROWS).flatMap(row));
   const more = rows.length > MOST_ROWS ? ` And ${count(rows.length - MOST_ROWS)} more.` : "";
-  write("#drifting .note", rows.length ? `The share of recent events that moved.${more}` : "None is outside its usual range.");
+  write("#drifting .note", drift ? `Share of events that moved, at ${when(drift.time)}.${more}` : "None has left its usual range.");
 }
 
 function drawLabels({ labels = {}, counts = {} }) {
@@ -148,7 +148,7 @@ function draw() {
   const moment = board.role === "finished" ? "The stream has ended" : clock(board.time);
   write("#moment", status.model ? `Model ${status.model} · ${moment}` : moment);
   find("#paused").hidden = !status.paused;
-  write("#paused", `Tracking and repair are paused: ${status.paused}.`);
+  if (status.paused) write("#paused", `Tracking and repair are paused: ${status.paused}.`);
   drawSeries();
   drawTimeline(entries(board));
   drawClasses(status);

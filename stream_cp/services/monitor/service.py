@@ -23,7 +23,7 @@ from stream_cp.services.monitor.outcomes import groupings, judge
 from stream_cp.services.monitor.reviews import Reviews
 from stream_cp.services.monitor.selection import Selection
 from stream_cp.services.monitor.statistics import SavedStatistics, Statistics
-from stream_cp.services.monitor.status import LabelStatus, Status
+from stream_cp.services.monitor.status import Drift, LabelStatus, Status
 from stream_cp.services.monitor.watches import SavedWatches, Watches
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Topics
@@ -43,6 +43,7 @@ class _State(msgspec.Struct):
     latest: Source | None = None
     known_until: float | None = None
     unknown_classes: list[str] = []
+    drift: Drift | None = None
 
 
 class Monitor:
@@ -116,6 +117,7 @@ class Monitor:
             ),
             paused=self._paused,
             alarms=[alarm.kind for alarm in watch.standing] if watch else [],
+            drift=state.drift,
             counts=dict(sorted(self.counts.items())),
         )
 
@@ -123,6 +125,8 @@ class Monitor:
         source = self._state.latest = observations.source
         if watch := self._watches.of(source):
             self._raise(watch.observe(observations), observations)
+            if watch.drifting:
+                self._state.drift = Drift(self._now, watch.drifting)
         if (budget := self._settings.review_budget) is not None:
             reviews = int(self._decider_of(source).reviewed(observations.decision).sum())
             if seen := self._state.reviews.add(len(observations), reviews, budget):

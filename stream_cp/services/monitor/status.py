@@ -18,6 +18,12 @@ class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
     disk_bytes: int
 
 
+class Drift(msgspec.Struct, frozen=True):
+    time: float
+    features: dict[str, float]
+    """Those that left their usual range, each with the share of events that moved."""
+
+
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None
     delta: float | None
@@ -32,8 +38,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """Why tracking and repair are paused, if they are."""
     alarms: list[str]
     """The kinds of alarm that stand against the live seal."""
-    drifting: dict[str, float] = {}
-    """The features now outside their usual range, each with the share of events that moved."""
+    drift: Drift | None
+    """The latest, however old: the early warning soon takes a lasting change for the usual."""
     counts: dict[str, int]
 
     def __str__(self) -> str:
