@@ -66,8 +66,8 @@ class Arena:
 
         return command
 
-    def peer(self, name, features=64, classes=10):
-        start = (sys.executable, "-m", "benchmarks.contenders", name, self.address, self.topics.events)
+    def peer(self, name, features=64, classes=10, python=sys.executable):
+        start = (python, "-m", "benchmarks.contenders", name, self.address, self.topics.events)
         return lambda pipeline: [*start, pipeline.topics.predictions, features, classes]
 
     @contextmanager

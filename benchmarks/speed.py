@@ -1,9 +1,10 @@
 """Events per CPU-second of the scoring process, all its threads, beside the peers on a real broker.
 
-    python -m benchmarks.speed [--rounds 5] [--only NAME ...]
+    python -m benchmarks.speed [--rounds 5] [--only NAME ...] [--quix-python PATH]
 
 Each contender works through the same backlog, and is timed from when it is warm. Contenders take turns, and
-each ratio is taken within a round.
+each ratio is taken within a round. Quix Streams needs an older confluent-kafka, so it runs only if given the
+Python of an environment of its own, with `pip install . quixstreams mapie`.
 """
 
 import argparse
@@ -38,7 +39,7 @@ TARGETS = (
 )
 
 
-def contenders(digits, wide):
+def contenders(digits, wide, quix_python):
     """Each one's arena, and how to start it."""
     ours = {
         "confluent": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="forest"),
@@ -48,10 +49,12 @@ def contenders(digits, wide):
         "linear-network": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear"),
         "linear-exact": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear", student="exact"),
     }
-    peers = ("ceiling-confluent", "hand-tuned", "ceiling-kafka-python", "mapie-batches", "quix")
-    return {
-        name: (digits, start) for name, start in (ours | {name: digits.peer(name) for name in peers}).items()
-    } | {
+    peers = {
+        name: digits.peer(name)
+        for name in ("ceiling-confluent", "hand-tuned", "ceiling-kafka-python", "mapie-batches")
+    }
+    peers |= {"quix": digits.peer("quix", python=quix_python)} if quix_python else {}
+    return {name: (digits, start) for name, start in (ours | peers).items()} | {
         "wide": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear")),
         "wide-sparse": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, "--sparse", 0.01, teacher="linear")),
         "wide-ceiling": (wide, wide.peer("ceiling-confluent", 384, 150)),
@@ -85,12 +88,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="*")
+    parser.add_argument("--quix-python")
     arguments, rates = parser.parse_args(), defaultdict(list)
     with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder:
         digits, wide = (Arena(broker.address, Path(folder), work) for work in (DIGITS, WIDE))
         field = {
             name: entry
-            for name, entry in contenders(digits, wide).items()
+            for name, entry in contenders(digits, wide, arguments.quix_python).items()
             if name in (arguments.only or [name])
         }
         for arena in {arena for arena, _ in field.values()}:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from sklearn.datasets import load_digits
 
-from stream_cp.maths.tracker import GRID
+from stream_cp.maths.tracker import LEVELS
 from stream_cp.messages.columns import pack
 from stream_cp.messages.internal import Control, Thresholds
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
@@ -81,7 +81,7 @@ DIGITS, WIDE = Work(digits, 5000), Work(wide, 15_000)
 
 def control(topics, bundle, share=1.0):
     """A snapshot such as the monitor sends, so that a scorer serves tracked thresholds."""
-    levels, seal = np.array(GRID), bundle.model.seal
+    levels, seal = np.array(LEVELS), bundle.model.seal
     return Record(
         topics.control,
         pack(Control(share, (Thresholds(seal.id, 1, levels, seal.thresholds(levels)),))),

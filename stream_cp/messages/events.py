@@ -13,6 +13,7 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from stream_cp.errors import UserError
+from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.features import FeatureReader, Values
 from stream_cp.messages.values import (
     ABSENT,
@@ -22,7 +23,6 @@ from stream_cp.messages.values import (
     BadMessage,
     field,
     name,
-    parse,
     struct_with_keys,
 )
 from stream_cp.model.schema import Feature, Rows, Schema
@@ -43,14 +43,14 @@ class Events(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, schema: Schema, format: EventFormat) -> None:
+    def __init__(self, schema: Schema, format: EventFormat, codec: Codec = JSON) -> None:
         if (
             format.id_from.startswith("@")
             and format.id_from != _KEY
             and not format.id_from.startswith(_HEADER)
         ):
             raise UserError(f'--id-from "{format.id_from}" must be a field, {_KEY} or {_HEADER}NAME')
-        self._format = format
+        self._format, self._parse = format, codec.parse
         self._features = FeatureReader(schema)
         self._typed = self._typed_reader()
 
@@ -76,7 +76,7 @@ class EventReader:
         return Events(kept, ids, rows, copied, rejected)
 
     def _general(self, record: Record, copied: list[dict[str, Any]]) -> tuple[str, Values]:
-        event = parse(record.value)
+        event = self._parse(record)
         id = read_id(record, event, self._format.id_from)
         if not self._format.flat and "features" not in event:
             raise BadMessage('no "features" field; if the features are the event\'s own fields, set --flat')

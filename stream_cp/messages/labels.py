@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from stream_cp.messages.values import BadMessage, name, parse
+from stream_cp.messages.codec import JSON, Codec
+from stream_cp.messages.values import BadMessage, name
 from stream_cp.transports.base import Record
 
 
@@ -14,11 +15,13 @@ class Labels(NamedTuple):
     rejected: list[tuple[Record, str]]
 
 
-def read_labels(records: Sequence[Record], renamed: Mapping[str, str], now: float) -> Labels:
+def read_labels(
+    records: Sequence[Record], renamed: Mapping[str, str], now: float, codec: Codec = JSON
+) -> Labels:
     labels = Labels([], [], [], [])
     for record in records:
         try:
-            message = parse(record.value)
+            message = codec.parse(record)
             id, label = (
                 name(message.get("id"), 'the field "id"'),
                 name(message.get("label"), 'the field "label"'),

@@ -12,6 +12,7 @@ from stream_cp.maths.conformal import P_UNITS, round_up
 from stream_cp.maths.tracking import tracked_p_values
 from stream_cp.messages import predictions
 from stream_cp.messages.alerts import Alert
+from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.columns import pack_rows, unpack
 from stream_cp.messages.dead_letters import dead_letter, size
 from stream_cp.messages.events import EventReader, Events
@@ -45,10 +46,12 @@ class Scorer:
         overrides: Mapping[str, Any] | None = None,
         format: EventFormat = EventFormat(),
         output: Output = Output(),
+        codec: Codec = JSON,
     ) -> None:
         self._champion, self._topics, self._output = champion, topics, output
         self._overrides = overrides or {}
-        self._reader = EventReader(champion.bundle.model.schema, format)
+        self._reader = EventReader(champion.bundle.model.schema, format, codec)
+        self._encode = codec.encode
         self._control = Control()
         self._flood = Flood()
         self._reported_refusal: tuple[str, str] | None = None
@@ -88,7 +91,7 @@ class Scorer:
         scored = model(events.rows, events.ids)
         revision, p = self._tracked(scored)
         verdicts = self._decider(scored.top, p)
-        values = map(predictions.encode, self._writer(events.ids, verdicts, revision, events.copied))
+        values = map(self._encode, self._writer(events.ids, verdicts, revision, events.copied))
         topic = self._topics.predictions
         outputs = [
             Record(topic, value, event.key, event.headers and _tracing(event.headers))

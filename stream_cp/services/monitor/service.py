@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from stream_cp.messages.alerts import Alert
+from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.columns import pack, pack_rows
 from stream_cp.messages.dead_letters import dead_letter
 from stream_cp.messages.internal import Alarm, Control, Examples, Observations, Outcomes, Source
@@ -54,6 +55,7 @@ class Monitor:
         topics: Topics,
         settings: Monitoring = Monitoring(),
         watching: Watching = Watching(),
+        codec: Codec = JSON,
     ) -> None:
         self._database, self._topics, self._settings, self._watching = database, topics, settings, watching
         self._state = state = database.get("monitor", _State) or _State()
@@ -62,7 +64,7 @@ class Monitor:
         self._intake = Intake(database, self._join, state.budget, self.counts, settings)
         self._statistics = Statistics(settings.window, state.statistics)
         self._watches = Watches(store, watching, state.watches)
-        self._flood = Flood()
+        self._flood, self._codec = Flood(), codec
         self._decider: Decider | None = None
         self._published = b""
         self._outputs: list[Record] = []
@@ -133,7 +135,7 @@ class Monitor:
                 self._alert(notices.review_budget(seen, budget), observations)
 
     def _label(self, records: Sequence[Record]) -> None:
-        labels = read_labels(records, self._settings.label_map, self._now)
+        labels = read_labels(records, self._settings.label_map, self._now, self._codec)
         self._intake.labels(labels, self._now)
         self.counts["dead_letters"] += len(labels.rejected)
         self._outputs += [dead_letter(*rejected, self._topics.dead_letters) for rejected in labels.rejected]
