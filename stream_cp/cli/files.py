@@ -10,7 +10,7 @@ import msgspec
 
 from stream_cp.cli.options import Given, command
 from stream_cp.errors import UserError
-from stream_cp.settings.commands import AsJson, OutputFile, OwnTeacher, Report, StoreAt, Version
+from stream_cp.settings.commands import AsJson, Logged, OutputFile, OwnTeacher, Report, StoreAt, Version
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
@@ -125,4 +125,20 @@ def evaluate(data: str, given: Given) -> None:
             write_evaluation(draft, trial, result, model=bundle.version, data=Path(data).name)
 
 
-COMMANDS = (train, predict, evaluate)
+@command(
+    Columns, Logged, StoreAt, Recipe, Policy, LabelMap, TableFormat, without=("teacher", "student", "ordered")
+)
+@click.argument("data")
+def calibrate(data: str, given: Given) -> None:
+    """Seal your own model from the probabilities it logged on rows it was not trained on."""
+    from stream_cp.cli.making import seal_logged
+    from stream_cp.reports.terminal import say
+    from stream_cp.store.store import Store
+    from stream_cp.tables.files import read_table
+
+    store = Store(given[StoreAt].store)
+    bundle = seal_logged(read_table(data, given[TableFormat]), store, given)
+    say(f"Seal {bundle.version}, from {sum(bundle.model.seal.rows):,} rows, is live in {store.url}")
+
+
+COMMANDS = (calibrate, train, predict, evaluate)

@@ -18,9 +18,9 @@ from stream_cp.errors import UserError
 from stream_cp.runner.life import Life
 from stream_cp.runner.topics import ensure_topics
 from stream_cp.runner.web import Routes
-from stream_cp.settings.commands import MonitorState, Process, StoreAt
+from stream_cp.settings.commands import MonitorState, OptionalStore, Process, StoreAt
 from stream_cp.settings.connection import Connection
-from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.labels import Monitoring, OwnScoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.repair import Repair
@@ -53,19 +53,28 @@ def _score(given: Given) -> None:
 
 def _monitor(given: Given) -> None:
     from stream_cp.dashboard.history import History
+    from stream_cp.messages.codec import JSON
     from stream_cp.runner.chronicle import Chronicle, dashboard_routes
     from stream_cp.runner.metrics import of_monitor
     from stream_cp.runner.monitoring import MonitorRunner
+    from stream_cp.services.monitor.own_scorer import OwnScorer
     from stream_cp.services.monitor.service import Monitor
+    from stream_cp.store.champion import Champion
 
-    life, pipeline, settings, store = Life(), given[Pipeline], given[Monitoring], _live_store(given)
+    life, pipeline, settings, own = Life(), given[Pipeline], given[Monitoring], given[OwnScoring]
+    if given[OptionalStore].store is None and not own.own_scorer:
+        raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
+    store = None if given[OptionalStore].store is None else _live_store(given)
+    codec = JSON
+    scorer = OwnScorer(Champion(store) if store else None, own, codec) if own.own_scorer else None
     runner = MonitorRunner(
-        lambda database: Monitor(database, store, pipeline.topics, settings, given[Watching]),
+        lambda database: Monitor(database, store, pipeline.topics, settings, given[Watching], codec, scorer),
         settings,
         Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
-        _transport(given, "monitor"),
+        _transport(given, "monitor", *(["own scorer"] if scorer else [])),
         pipeline,
         life,
+        own.own_scorer,
     )
     past = runner.path.with_suffix(".history")
     history = History.load(past)
@@ -97,7 +106,9 @@ def _live_store(given: Given) -> Store:
 
 
 def _transport(given: Given, *services: str) -> Transport:
-    logs.configure(given[Process].log_format, services[0] if len(services) == 1 else "run")
+    logs.configure(
+        given[Process].log_format, "run" if "scorer" in services and len(services) > 1 else services[0]
+    )
     transport = connect(given[Connection])
     ensure_topics(transport, given[Pipeline], *services)
     return transport
@@ -122,7 +133,7 @@ def score(given: Given) -> None:
     _score(given)
 
 
-@command(StoreAt, *_MONITOR, *_EVERY)
+@command(OptionalStore, *_MONITOR, OwnScoring, *_EVERY)
 def monitor(given: Given) -> None:
     """Join late labels, track coverage and raise alerts."""
     _monitor(given)

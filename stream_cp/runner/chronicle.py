@@ -38,7 +38,7 @@ class Chronicle:
     history: History
     path: Path
     runner: MonitorRunner
-    store: Store
+    store: Store | None
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -68,7 +68,8 @@ class Chronicle:
             while not ending.wait(_POINT_SECONDS):
                 while records := reader.poll(1000, 0.05):
                     self._hear(records)
-                history.follow(self.store)
+                if self.store:
+                    history.follow(self.store)
                 if status := runner.status:
                     history.add_point(Point.of(status, runner.lag, time.time()))
                     unsaved = True

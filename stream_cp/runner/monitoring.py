@@ -37,6 +37,7 @@ class MonitorRunner:
     transport: Transport
     pipeline: Pipeline
     life: Life
+    own_scorer: bool = False
     status: Status | None = None
     """Replaced whole about once a second while this monitor leads, for other threads to read."""
     lag: float = 0.0
@@ -49,6 +50,10 @@ class MonitorRunner:
         self.transport.extend_retention(self.pipeline.topics.observations, retention(self.settings.wait))
         lead("monitor", self._term, self.transport, self.pipeline, self.life)
 
+    @property
+    def _scored(self) -> str:
+        return self.pipeline.topics.predictions if self.own_scorer else self.pipeline.topics.observations
+
     def _term(self, writer: Writer, leads: Leads) -> None:
         topics, author = self.pipeline.topics, self._last_author()
         with ExitStack() as stack:
@@ -57,7 +62,7 @@ class MonitorRunner:
             monitor, offsets = self.open_monitor(database), database.offsets()
             limits = {
                 stack.enter_context(closing(self.transport.reader([topic], offsets))): limit
-                for topic, limit in ((topics.observations, 32), (topics.labels, 5000))
+                for topic, limit in ((self._scored, 1000 if self.own_scorer else 32), (topics.labels, 5000))
             }
             merge = Merge(limits, offsets, database.get("time", float) or 0.0)
             # What another monitor has read, it has also answered for.
@@ -98,7 +103,7 @@ class MonitorRunner:
         return outputs
 
     def _note_lag(self, records: list[Record]) -> None:
-        topic = self.pipeline.topics.observations
+        topic = self._scored
         if first := next((record.time for record in records if record.topic == topic), None):
             self._lag = max(self._lag, time.time() - first)
 

@@ -19,7 +19,7 @@ class StoreAt(Settings, frozen=True):
 class OptionalStore(Settings, frozen=True):
     """Model store"""
 
-    store: Annotated[str | None, Meta(description="A folder or an fsspec URL. Not needed here.")] = None
+    store: Annotated[str | None, Meta(description="The model store: a folder, or an fsspec URL.")] = None
 
 
 class Version(Settings, frozen=True):
@@ -48,6 +48,15 @@ class OwnTeacher(Settings, frozen=True):
             description="The teacher is logged: column PREFIX + CLASS holds its probability for each class."
         ),
     ] = None
+
+
+class Logged(Settings, frozen=True):
+    """Columns"""
+
+    probabilities: Annotated[
+        str,
+        Meta(min_length=1, description="Column PREFIX + CLASS holds the probability logged for each class."),
+    ]
 
 
 class AsJson(Settings, frozen=True):
