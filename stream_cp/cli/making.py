@@ -9,9 +9,9 @@ import numpy as np
 from stream_cp.cli.options import Given
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats, Texts
-from stream_cp.model.schema import Labelled, Schema
+from stream_cp.model.schema import Feature, Labelled, Schema
 from stream_cp.reports.terminal import progress
-from stream_cp.settings.commands import OwnTeacher
+from stream_cp.settings.commands import Logged, OwnTeacher
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
@@ -19,9 +19,11 @@ from stream_cp.settings.tables import Columns, TableFormat
 from stream_cp.store.bundle import Bundle
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
-from stream_cp.tables.inference import labelled
-from stream_cp.tables.suspicions import suspicions
+from stream_cp.tables.inference import infer_schema, labelled
+from stream_cp.tables.suspicions import label_mismatch, suspicions
 from stream_cp.tables.table import Table
+from stream_cp.training.calibrate import calibrate
+from stream_cp.training.quality import seal_warnings
 from stream_cp.training.train import Trained, train
 
 log = logging.getLogger(__name__)
@@ -77,6 +79,24 @@ def make(table: Table, store: Store, given: Given, ignore: Iterable[str] = ()) -
     for warning in trained.warnings:
         log.warning("%s", warning)
     return bundle, trained
+
+
+def seal_logged(table: Table, store: Store, given: Given) -> Bundle:
+    """Seals a model that runs elsewhere on its logged probabilities, and makes the result live."""
+    table, logged = with_silence(table, given), _logged_columns(table, given[Logged].probabilities)
+    inferred = infer_schema(table, given[Columns]).features
+    rest = (feature for feature in inferred if feature.name not in logged.values())
+    data = labelled_rows(
+        table, given, Schema((*(Feature(name, "number") for name in logged.values()), *rest))
+    )
+    model, provenance = calibrate(data, list(logged), given[Recipe], given[Policy])
+    for warning in filter(
+        None, (label_mismatch(data.labels, model.classes), *seal_warnings(model, data, given[Policy]))
+    ):
+        log.warning("%s", warning)
+    bundle = store.add(model, provenance)
+    store.promote(bundle.version, reason=f"calibrated on {len(data):,} rows")
+    return bundle
 
 
 def _logged_columns(table: Table, prefix: str) -> dict[str, str]:

@@ -141,9 +141,9 @@ class SettingsCommand(click.Command):
 
 
 def command(
-    *groups: type[Settings], name: str | None = None
+    *groups: type[Settings], name: str | None = None, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], click.Command]:
-    settings = {setting.name: setting for setting in _settings(groups)}
+    settings = {setting.name: setting for setting in _settings(groups) if setting.name not in without}
     config = click.Option(
         ["--config"], envvar="STREAM_CP_CONFIG", metavar="FILE", help="A TOML file of settings."
     )

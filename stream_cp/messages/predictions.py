@@ -10,7 +10,7 @@ import numpy as np
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.messages.values import struct_with_keys
 from stream_cp.model.decider import Decider, Verdicts
-from stream_cp.model.draws import Salt, uniform
+from stream_cp.model.draws import audited
 from stream_cp.settings.scoring import Output
 
 
@@ -45,10 +45,6 @@ class PredictionWriter:
         self._singletons = [(name,) for name in decider.classes]
         self._by_class = struct_with_keys(decider.classes, [float] * len(decider.classes))
 
-    def audited(self, ids: Sequence[str]) -> Bools:
-        share = self._output.audit_share
-        return uniform(ids, Salt.AUDIT) < share if share else np.zeros(len(ids), dtype=bool)
-
     def __call__(
         self, ids: Sequence[str], verdicts: Verdicts, revision: int = 0, copied: Sequence[dict[str, Any]] = ()
     ) -> list[Prediction]:
@@ -74,7 +70,7 @@ class PredictionWriter:
             self._per_class(verdicts.p, shown) if output.p_values else absent,
             repeat(self._policy.class_delta or None),
             repeat(output.sparse or None),
-            self.audited(ids).tolist() if output.audit_share else absent,
+            audited(ids, output.audit_share).tolist() if output.audit_share else absent,
             copied or absent,
         )
         return list(map(Prediction, *columns))

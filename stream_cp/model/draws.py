@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_cp.maths.arrays import Floats, Ints
+from stream_cp.maths.arrays import Bools, Floats, Ints
 
 
 class Salt(IntEnum):
@@ -29,3 +29,7 @@ def to_uniform(hashed: Ints) -> Floats:
 
 def uniform(ids: Sequence[str], salt: Salt) -> Floats:
     return to_uniform(hashes(ids, salt))
+
+
+def audited(ids: Sequence[str], share: float) -> Bools:
+    return uniform(ids, Salt.AUDIT) < share if share else np.zeros(len(ids), dtype=bool)

@@ -47,7 +47,11 @@ def resend(transport: Transport, pipeline: Pipeline) -> tuple[int, int]:
                 letter for letter in letters if letter.offset < end.get((letter.topic, letter.partition), 0)
             ]
             # A header is not trusted to name any topic but this pipeline's own.
-            records = [r for r in map(original, due) if r and r.topic in (topics.events, topics.labels)]
+            records = [
+                r
+                for r in map(original, due)
+                if r and r.topic in (topics.events, topics.labels, topics.predictions)
+            ]
             start.update({(letter.topic, letter.partition): letter.offset + 1 for letter in due})
             if due:
                 writer.send([*records, Record(name, msgspec.json.encode(list(start.items())), _MARK)])

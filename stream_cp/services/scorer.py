@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_cp.maths.arrays import Floats
-from stream_cp.maths.conformal import P_UNITS, round_up
+from stream_cp.maths.conformal import round_up
 from stream_cp.maths.tracking import tracked_p_values
 from stream_cp.messages import predictions
 from stream_cp.messages.alerts import Alert
@@ -16,12 +16,13 @@ from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.columns import pack_rows, unpack
 from stream_cp.messages.dead_letters import dead_letter, size
 from stream_cp.messages.events import EventReader, Events
-from stream_cp.messages.internal import Control, Observations, Source
+from stream_cp.messages.internal import Control, Source
 from stream_cp.messages.values import UNREADABLE
 from stream_cp.model.decider import Verdicts
 from stream_cp.model.draws import Salt, uniform
 from stream_cp.model.model import Scored
 from stream_cp.services.flood import Flood
+from stream_cp.services.observing import observations_of
 from stream_cp.settings.pipeline import Topics
 from stream_cp.settings.scoring import EventFormat, Output
 from stream_cp.store.bundle import Bundle
@@ -126,27 +127,14 @@ class Scorer:
     ) -> list[Record]:
         model, share = self.bundle.model, self._control.share
         policy, audit_share = self._decider.policy, self._output.audit_share
-        # A missing time is NaN here, and a producer's clock may run ahead of ours.
-        times = np.fmin(np.array([record.time for record in events.records], dtype=np.float64), now)
-        observations = Observations(
-            ids=np.array(events.ids, dtype=object),
-            source=Source(self.bundle.version, model.seal.id, revision, model.classes, policy, audit_share),
-            share=share,
-            times=times,
-            numbers=events.rows.numbers.astype(np.float32),
-            categories=events.rows.categories,
-            scores=scored.scores.astype(np.float32),
-            sealed=np.rint(scored.sealed * P_UNITS).astype(np.int32),
-            p=np.rint(verdicts.p * P_UNITS).astype(np.int32),
-            top=scored.top.astype(np.int16),
-            decision=verdicts.decision.astype(np.int16),
-            audited=self._writer.audited(events.ids),
-        )
+        source = Source(self.bundle.version, model.seal.id, revision, model.classes, policy, audit_share)
+        observations = observations_of(source, events.records, events.ids, events.rows, scored, verdicts, now)
         if share < 1:
-            observations = observations[uniform(events.ids, Salt.SAMPLE) < share]
+            sampled = observations[uniform(events.ids, Salt.SAMPLE) < share]
+            observations = msgspec.structs.replace(sampled, share=share)
         if not len(observations):
             return []
-        topic, time = self._topics.observations, float(times.max())
+        topic, time = self._topics.observations, float(observations.times.max())
         return [Record(topic, value, time=time) for value in pack_rows(observations)]
 
     def _count(self, events: Events, verdicts: Verdicts) -> None:

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from stream_cp.errors import UserError
 from stream_cp.settings.base import DURATION, SIZE, Settings
+from stream_cp.settings.policy import Level
 
 DAY = 86_400.0
 
@@ -67,3 +68,17 @@ class Monitoring(LabelMap, frozen=True):
     def wait(self) -> float:
         """The horizon in force."""
         return self.horizon or max(DAY, 1.5 * (self.maturity or 0))
+
+
+class OwnScoring(Settings, frozen=True):
+    """Monitoring your own scorer"""
+
+    own_scorer: Annotated[
+        bool, Meta(description="Watch the sets or probabilities that your own scorer writes as predictions.")
+    ] = False
+    delta: Annotated[
+        Level | None, Meta(description="The δ that it promises. Otherwise the monitor takes each scorer's.")
+    ] = None
+    calibration_rows: Annotated[
+        int, Meta(ge=10, le=10**7, description="How many rows its sets were calibrated on.")
+    ] = 1000

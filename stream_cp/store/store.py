@@ -15,6 +15,7 @@ import numpy as np
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.model.model import Model, Student
+from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Rows
 from stream_cp.model.seal import Seal
 from stream_cp.store.bundle import FORMAT, Bundle, Manifest, Provenance
@@ -225,6 +226,8 @@ def _student(manifest: Manifest, data: bytes) -> Student:
         from stream_cp.model.network import Network
 
         return Network.load(data)
+    if (manifest.recipe.teacher, manifest.recipe.student) == ("logged", "exact"):
+        return Passed(len(manifest.classes))
     # Imported only now, so that a scorer with a network never loads scikit-learn.
     from stream_cp.training.students import load_student
 

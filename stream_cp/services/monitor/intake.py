@@ -36,8 +36,11 @@ class Intake:
         except UNREADABLE as error:
             log.warning("skipped offset %d of %s: %s", record.offset, record.topic, error)
             return None
+        return self.admit(observations, len(record.value or b""))
+
+    def admit(self, observations: Observations, size: int) -> Observations | None:
         self._counts["observations"] += len(observations)
-        self._budget.offer(len(observations), len(record.value or b""), observations.share)
+        self._budget.offer(len(observations), size, observations.share)
         used, time = self._used(), float(observations.times.max())
         self._budget.update(used, self._settings.disk_budget, self._settings.wait, time)
         keys = hashes(observations.ids.tolist(), Salt.SAMPLE)

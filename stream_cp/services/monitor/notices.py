@@ -16,9 +16,11 @@ class Notice(NamedTuple):
     severity: Literal["info", "warning"] = "warning"
 
 
-def of_alarm(alarm: Alarm, *, tracking: bool) -> Notice:
+def of_alarm(alarm: Alarm, *, tracking: bool, own_scorer: bool) -> Notice:
     if alarm.kind == "shift":
         action = "Nothing is changed until labels show harm. Check what produces these features."
+    elif own_scorer:
+        action = "Nothing is changed, as the scorer is your own. Calibrate it again, or retrain it."
     elif alarm.kind == "coverage" and tracking:
         action = "Tracking widens the sets to hold coverage, and the recalibrator is asked for a repair."
     elif alarm.kind == "class-coverage":

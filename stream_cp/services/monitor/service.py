@@ -21,6 +21,7 @@ from stream_cp.services.monitor.delays import Delays
 from stream_cp.services.monitor.intake import Intake
 from stream_cp.services.monitor.join import Join, Release
 from stream_cp.services.monitor.outcomes import groupings, judge
+from stream_cp.services.monitor.own_scorer import OwnScorer
 from stream_cp.services.monitor.reviews import Reviews
 from stream_cp.services.monitor.selection import Selection
 from stream_cp.services.monitor.statistics import SavedStatistics, Statistics
@@ -51,19 +52,24 @@ class Monitor:
     def __init__(
         self,
         database: Database,
-        store: Store,
+        store: Store | None,
         topics: Topics,
         settings: Monitoring = Monitoring(),
         watching: Watching = Watching(),
         codec: Codec = JSON,
+        own: OwnScorer | None = None,
     ) -> None:
+        self._own = own
+        if own:
+            # No scorer of ours is there to apply thresholds.
+            watching = msgspec.structs.replace(watching, track=False)
         self._database, self._topics, self._settings, self._watching = database, topics, settings, watching
         self._state = state = database.get("monitor", _State) or _State()
         self.counts = Counter(state.counts)
         self._join = Join(database.sql, self.counts, state.delays, settings.wait, settings.maturity)
         self._intake = Intake(database, self._join, state.budget, self.counts, settings)
         self._statistics = Statistics(settings.window, state.statistics)
-        self._watches = Watches(store, watching, state.watches)
+        self._watches = Watches(store, watching, state.watches, own)
         self._flood, self._codec = Flood(), codec
         self._decider: Decider | None = None
         self._published = b""
@@ -76,6 +82,14 @@ class Monitor:
         for record in records:
             if record.topic == self._topics.observations and (new := self._intake.observations(record)):
                 self._observe(new)
+        if self._own and (
+            scored := [record for record in records if record.topic == self._topics.predictions]
+        ):
+            batches, rejected = self._own.read(scored, now)
+            self._reject(rejected, len(scored))
+            for batch in batches:
+                if new := self._intake.admit(batch, len(pack(batch))):
+                    self._observe(new)
         if labels := [record for record in records if record.topic == self._topics.labels]:
             self._label(labels)
         for release in releases.merged(self._join.release(now)):
@@ -137,9 +151,12 @@ class Monitor:
     def _label(self, records: Sequence[Record]) -> None:
         labels = read_labels(records, self._settings.label_map, self._now, self._codec)
         self._intake.labels(labels, self._now)
-        self.counts["dead_letters"] += len(labels.rejected)
-        self._outputs += [dead_letter(*rejected, self._topics.dead_letters) for rejected in labels.rejected]
-        if alert := self._flood.check(len(records), labels.rejected, None, self._now):
+        self._reject(labels.rejected, len(records))
+
+    def _reject(self, rejected: list[tuple[Record, str]], read: int) -> None:
+        self.counts["dead_letters"] += len(rejected)
+        self._outputs += [dead_letter(*pair, self._topics.dead_letters) for pair in rejected]
+        if alert := self._flood.check(read, rejected, None, self._now):
             self._outputs.append(alert.record(self._topics.alerts))
 
     def _count(self, release: Release) -> None:
@@ -184,7 +201,7 @@ class Monitor:
                     self._alert(notice, outcomes)
 
     def _teach(self, outcomes: Outcomes) -> None:
-        if self._trusted:
+        if self._trusted and not self._own:
             watch = self._watches.of(outcomes.source)
             alarms = watch.standing if watch else ()
             values = pack_rows(outcomes, lambda part: Examples(part, alarms, self._watching.track))
@@ -192,7 +209,9 @@ class Monitor:
 
     def _raise(self, alarms: list[Alarm], cause: Observations | Outcomes) -> None:
         for alarm in alarms:
-            self._alert(notices.of_alarm(alarm, tracking=self._watching.track), cause)
+            self._alert(
+                notices.of_alarm(alarm, tracking=self._watching.track, own_scorer=bool(self._own)), cause
+            )
 
     def _alert(self, notice: notices.Notice, cause: Observations | Outcomes) -> None:
         # Named for the event that set it off, so the same history gives the same id.

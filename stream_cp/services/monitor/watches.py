@@ -4,6 +4,7 @@ import logging
 
 from stream_cp.errors import UserError
 from stream_cp.messages.internal import Source, Thresholds
+from stream_cp.services.monitor.own_scorer import SETS, OwnScorer
 from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.watching import Watching
 from stream_cp.store.store import Store
@@ -17,12 +18,14 @@ SavedWatches = dict[str, tuple[str, bytes]]
 
 
 class Watches:
-    def __init__(self, store: Store, settings: Watching, saved: SavedWatches) -> None:
-        self._store, self._settings = store, settings
+    def __init__(
+        self, store: Store | None, settings: Watching, saved: SavedWatches, own: OwnScorer | None
+    ) -> None:
+        self._store, self._settings, self._own = store, settings, own
         self._watches: dict[str, tuple[str, Watch]] = {}
         self._unloadable = ""
         for seal, (model, state) in saved.items():
-            if watch := self._open(seal, model) or self._open(seal, store.live().version):
+            if watch := self._open(seal, model) or (store and self._open(seal, store.live().version)):
                 watch.restore(state)
 
     def of(self, source: Source) -> Watch | None:
@@ -41,6 +44,10 @@ class Watches:
         return {seal: (model, watch.state()) for seal, (model, watch) in self._watches.items()}
 
     def _open(self, seal: str, model: str) -> Watch | None:
+        if self._own and seal == SETS:
+            return self._keep(seal, model, self._own.watch(self._settings))
+        if self._store is None:
+            return None
         try:
             manifest = self._store.manifest(model)
             others = [other for _, other in self._watches.values()]
@@ -49,8 +56,9 @@ class Watches:
             log.warning("outcomes of this model are counted, but not watched: %s", error)
             self._unloadable = model
             return None
-        if manifest.seal != seal:
-            return None
+        return self._keep(seal, model, watch) if manifest.seal == seal else None
+
+    def _keep(self, seal: str, model: str, watch: Watch) -> Watch:
         self._watches[seal] = model, watch
         if len(self._watches) > _KEPT:
             del self._watches[next(iter(self._watches))]

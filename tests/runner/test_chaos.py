@@ -1,0 +1,19 @@
+"""The short form of benchmarks/chaos.py."""
+
+import pytest
+
+from benchmarks import chaos
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.mark.parametrize(("client", "faults"), [("confluent", 10), ("kafka-python", 7)])
+def test_in_transactions_nothing_is_lost_or_doubled(client, faults):
+    broken = chaos.run(client, "exactly-once", events=2000 * faults, faults=faults)
+    assert broken == dict.fromkeys(broken, 0)
+
+
+def test_without_transactions_the_same_audit_finds_doubles_but_no_loss():
+    broken = chaos.run("confluent", "at-least-once", events=20_000, faults=4)
+    assert broken["events answered twice"] > 0
+    assert broken["events lost"] == 0
