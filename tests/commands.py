@@ -1,5 +1,6 @@
 """The command line, run in the test's own process."""
 
+import logging
 import sys
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Done(NamedTuple):
 def run(monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.root, "handlers", [])
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["stream-cp", *map(str, arguments)])

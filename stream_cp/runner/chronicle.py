@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from stream_cp.dashboard import site
-from stream_cp.dashboard.history import History, Point
+from stream_cp.dashboard.history import History
 from stream_cp.errors import UserError
 from stream_cp.messages.alerts import read_alert
 from stream_cp.messages.values import UNREADABLE
@@ -70,8 +70,8 @@ class Chronicle:
                     self._hear(records)
                 if self.store:
                     history.follow(self.store)
-                if status := runner.status:
-                    history.add_point(Point.of(status, runner.lag, time.time()))
+                if runner.status and runner.point:
+                    history.add_point(runner.point)
                     unsaved = True
                 if unsaved and time.monotonic() >= save_due:
                     history.save(self.path)

@@ -50,7 +50,7 @@ class OwnScorer:
         self._champion, self._settings, self._parse = champion, settings, codec.parse
         self._schema = champion.bundle.model.schema if champion else Schema(())
         self._features = FeatureReader(self._schema)
-        self._overrides = {} if settings.delta is None else {"delta": settings.delta}
+        self._overrides: dict[str, Any] = {} if settings.delta is None else {"delta": settings.delta}
         self._policy = (
             champion.bundle.decider(self._overrides).policy if champion else Policy(**self._overrides)
         )
