@@ -112,3 +112,19 @@ class Simulation:
             reviewed=no,
             cost=np.zeros(count),
         )
+
+
+def labels_to_alarm(seed, classes, coverage, rows=1000, calm=10_000):
+    """How many labels pass before an alarm, once flipped labels take the seal's coverage from .90 to this."""
+    simulation = Simulation(seed, classes, rows=rows)
+    for _ in range(calm // 500):
+        simulation.learn(simulation.score(*simulation.draw(500))[1])
+    before, after = (
+        (simulation.score(*simulation.draw(5000, flipped=share))[1].sealed > 0.1 * P_UNITS).mean()
+        for share in (0, 1)
+    )
+    flipped, began = (0.9 - coverage) / (before - after), simulation.labels
+    simulation.alarms.clear()
+    while not simulation.alarms and simulation.labels < began + 5000:
+        simulation.learn(simulation.score(*simulation.draw(10, flipped=flipped))[1])
+    return simulation.labels - began

@@ -33,6 +33,15 @@ def miss_returns(rate: ArrayLike, odds: ArrayLike) -> tuple[Floats, Floats]:
     return cover, cover + np.log(odds)
 
 
+def depth_returns(rates: Floats, bets: Floats) -> Floats:
+    """The log returns, ... × depths × bets, of bets on how many of some nested levels an outcome misses.
+
+    `rates` are the worst miss rates at the levels, falling. Each bet has a rising weight for each depth from 0.
+    """
+    price = bets[:, 0] + rates @ np.diff(bets, axis=1).T
+    return np.asarray(np.log(bets.T / price[..., None, :]))
+
+
 def worst_miss_rate(rows: ArrayLike, level: ArrayLike, risk: float) -> Floats:
     """The miss rate at a level that a seal of so many rows exceeds only with probability `risk`."""
     misses = np.floor(np.multiply(level, np.add(rows, 1)) + 1e-9)

@@ -26,7 +26,7 @@ LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5,
 _KEPT_SCORES, _LONGEST, _SHORTEST = 16_384, 4096, 128
 _DOUBT = 1.5
 """How many standard errors a window's share of misses may lie from the level before the estimate moves."""
-_ROUND_TRIPS, _MISSES = 3, 200
+_ROUND_TRIPS, _MISSES = 2, 200
 """A debt is repaid over so many times the labels in flight, or the labels that bring so many misses."""
 _MOST_CREDIT = 0.3
 """In log-odds of aim. Over-coverage beyond this is forgiven, so that it never licenses a run of misses."""
@@ -146,4 +146,4 @@ class Ledger(Struct):
     def _terms(self, accounts: Ints) -> Floats:
         """The debt that moves each aim by one unit of log-odds."""
         spread = np.outer(self.late(accounts), self.levels * (1 - self.levels))
-        return np.maximum(_ROUND_TRIPS * spread, _MISSES)
+        return np.asarray(np.maximum(_ROUND_TRIPS * spread, _MISSES))

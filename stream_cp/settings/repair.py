@@ -23,7 +23,7 @@ class Repair(Settings, frozen=True):
     ] = 2.0
     cool_down: Annotated[
         int, Meta(ge=0, description="The labels that a repaired model gets before the next repair.")
-    ] = 500
+    ] = 1000
     repair_budget: Annotated[
         int, Meta(ge=0, description="The most times in an hour that a model is distilled or refitted.")
     ] = 12

@@ -10,15 +10,37 @@ import numpy as np
 from msgspec import Struct, field
 
 from stream_cp.maths.arrays import Bools, Floats, Ints
-from stream_cp.maths.drift import NO_EVIDENCE, accumulate, miss_returns, onset, worst_miss_rate, worst_rate
+from stream_cp.maths.drift import (
+    NO_EVIDENCE,
+    accumulate,
+    depth_returns,
+    miss_returns,
+    onset,
+    worst_miss_rate,
+    worst_rate,
+)
 
 HISTORY = 4096
 """The outcomes remembered, to say when a trouble began."""
 NEW_CLASS_LABELS = 10
 """A label that comes this often names a class, and is no slip."""
 _SEAL_RISK = 0.01
-_FRACTIONS = np.array([1, 1 / 2, 1 / 4, 1 / 10])
+_FRACTIONS = np.array([1, 1 / 2, 1 / 4, 1 / 10, 1 / 30])
+_BETS = np.array(
+    [
+        [1, 1.5, 1.5, 1.5, 1.5, 1.5],
+        [1, 2.5, 2.5, 2.5, 2.5, 2.5],
+        [1, 1.2, 1.4, 1.8, 2.5, 4],
+        [1, 1.3, 1.7, 2.3, 4, 10],
+        [1, 1, 1, 1, 1.5, 10],
+        [1, 1.1, 1.2, 1.5, 3, 22],
+        [1, 3, 5, 8, 15, 30],
+    ]
+)
+"""How much each bet favours a cover, and a miss at each depth: from a slight fall to confident errors."""
 _ODDS = np.array([1.6, 3.0, 10.0])
+_TOLERATED = 1.1
+"""However many labels show it, a miss rate within this multiple of its level is no cause for alarm."""
 
 
 class Finding(NamedTuple):
@@ -30,17 +52,19 @@ class Finding(NamedTuple):
 class Promise:
     """What a seal promises each class at δ and at fractions of it, and the returns of bets against it."""
 
-    def __init__(self, deltas: Floats, rows: tuple[int, ...]) -> None:
+    def __init__(self, deltas: Floats, rows: tuple[int, ...], tally: Ints) -> None:
+        """`tally` counts the seal's earlier outcomes at each depth, which narrow what its luck can explain."""
         # Each array ends with an entry for an unknown class, so that the index -1 finds it.
         self.deltas = np.append(deltas, np.median(deltas))
+        self.mondrian, self.tally = len(rows) > 1, tally
+        self.worst_by_class = worst_miss_rate(rows, deltas, _SEAL_RISK / len(rows))
         self._levels = self.deltas[:, None] * _FRACTIONS
         # Under Mondrian the tables' luck averages out, so all classes together are held to the pooled rows.
         worst = worst_miss_rate(sum(rows), self._levels, _SEAL_RISK)
-        self.worst_by_class = worst_miss_rate(rows, deltas, _SEAL_RISK / len(rows))
-        self.mondrian = len(rows) > 1
-        cover, miss = miss_returns(worst[:, None, :, None], _ODDS)
-        missed = np.arange(len(_FRACTIONS) + 1)[:, None] > np.arange(len(_FRACTIONS))
-        self.returns = np.where(missed[:, :, None], miss, cover).reshape(len(worst), len(missed), -1)
+        if tally.any() and not np.ptp(deltas):
+            known = worst_rate(tally.sum() - tally.cumsum()[:-1], tally.sum(), _SEAL_RISK)
+            worst = np.minimum(worst, np.maximum(known, _TOLERATED * self._levels))
+        self.returns = depth_returns(worst, _BETS)
         """Classes × depths × bets."""
 
     def depths(self, truth: Ints, sealed: Floats) -> Ints:
@@ -49,32 +73,39 @@ class Promise:
 
 
 class Misses(Struct):
-    """Misses at several levels at once, against the worst rates that the seal's size can explain."""
+    """Misses at several levels at once, against the worst rates that the seal's luck can explain."""
 
-    evidence: np.ndarray = field(default_factory=lambda: np.full(len(_FRACTIONS) * len(_ODDS), NO_EVIDENCE))
+    evidence: np.ndarray = field(default_factory=lambda: np.full(len(_BETS), NO_EVIDENCE))
     truth: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
     depths: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
+    tally: np.ndarray = field(default_factory=lambda: np.zeros(len(_FRACTIONS) + 1, np.int64))
+    delta: float = 0.0
+    """What the tally was counted at."""
 
     def learn(self, promise: Promise, truth: Ints, depths: Ints, bar: float) -> Finding | None:
         self.truth = np.concatenate([self.truth, truth], dtype=np.int16)[-HISTORY:]
         self.depths = np.concatenate([self.depths, depths], dtype=np.int16)[-HISTORY:]
+        self.tally = self.tally + np.bincount(depths, minlength=len(self.tally))
         path = accumulate(self.evidence, promise.returns[truth, depths])
         self.evidence = path[-1]
         peak, bet = np.unravel_index(path.argmax(), path.shape)
-        if path[peak, bet] < bar + np.log(len(self.evidence)):
+        if np.logaddexp.reduce(path[peak]) < bar + np.log(len(_BETS)):
             return None
         self.evidence = np.full_like(self.evidence, NO_EVIDENCE)
         since = len(truth) - 1 - int(peak)
         returns = promise.returns[self.truth, self.depths, bet]
-        return self.finding(promise, since + onset(returns[: len(returns) - since]), int(bet) // len(_ODDS))
+        return self.finding(promise, since + onset(returns[: len(returns) - since]))
 
-    def finding(self, promise: Promise, count: int, depth: int = 0) -> Finding:
-        covered = np.mean(self.depths[-count:] <= depth)
-        level = promise.deltas[self.truth[-count:]].mean() * _FRACTIONS[depth]
+    def finding(self, promise: Promise, count: int) -> Finding:
+        """Names δ itself, unless the misses are mostly too bad, and hardly too many."""
+        levels = promise.deltas[self.truth[-count:]].mean() * _FRACTIONS
+        missed = (self.depths[-count:, None] > np.arange(len(levels))).mean(axis=0)
+        depth = 0 if missed[0] > 1.3 * levels[0] else (missed / levels).argmax()
         seen = (
-            f"before tracking, raw coverage at δ = {level:.3g} was {covered:.3f} over the last {count} labels"
+            f"before tracking, raw coverage at δ = {levels[depth]:.3g} was {1 - missed[depth]:.3f} "
+            f"over the last {count:,} labels"
         )
-        return Finding(seen, f"{1 - level:.3f}", count)
+        return Finding(seen, f"{1 - levels[depth]:.3f}", count)
 
 
 class ClassMisses(Struct):

@@ -20,8 +20,8 @@ from stream_cp.settings.policy import Policy
 from stream_cp.settings.watching import Watching
 from stream_cp.store.bundle import Manifest
 
-_SHARES = 5
-"""The budget is split evenly: misses, ADWIN, classes, set sizes and the early warning."""
+_MAIN_SHARE, _MINOR_SHARE = 0.6, 0.1
+"""Of the false-alarm budget: for the misses, and for each of ADWIN, classes, sizes and the early warning."""
 _BATCH = 512
 _LAPSE = 5000
 """An alarm stands until its detector has been silent for this many labels."""
@@ -56,13 +56,15 @@ def family(seal: Seal) -> str:
 
 
 class Watch:
+    _seal: Seal
+    _state: _State
+
     def __init__(
         self, manifest: Manifest, seal: Seal, settings: Watching, others: Sequence["Watch"] = ()
     ) -> None:
         """It shares the ledger of the `others`, and the recent scores of any that sealed the same student."""
         kin = [other for other in others if family(other._seal) == family(seal)]
         self._classes, self._seal, self._settings = manifest.classes, seal, settings
-        self._bar = math.log(_SHARES * settings.labels_per_false_alarm)
         self._state = _State(
             others[-1]._state.ledger if others else Ledger(),
             kin[-1]._state.recent if kin else Recent.start(len(seal.rows)),
@@ -71,7 +73,7 @@ class Watch:
         )
         self._groups = manifest.classes if seal.mondrian else ("",)
         self._accounts = self._state.ledger.accounts(self._groups)
-        self._promises: dict[bytes, Promise] = {}
+        self._promised: Promise | None = None
         self._adwin = self._new_adwin()
 
     def learn(self, outcomes: Outcomes) -> list[Alarm]:
@@ -83,7 +85,7 @@ class Watch:
     def observe(self, observations: Observations) -> list[Alarm]:
         """An early warning, if these events complete one. It calls for no repair."""
         self._state.active = True
-        risk = 1000 / (_SHARES * self._settings.labels_per_false_alarm)
+        risk = 1000 * _MINOR_SHARE / self._settings.labels_per_false_alarm
         finding = self._state.warning.observe(observations, risk) if len(observations) else None
         return [Alarm("shift", self._seal.id, *finding)] if finding else []
 
@@ -123,13 +125,14 @@ class Watch:
         for name in Ledger.__struct_fields__:
             setattr(ledger, name, getattr(state.ledger, name))
         self._state, state.ledger, self._accounts = state, ledger, ledger.accounts(self._groups)
-        self._promises, self._adwin = {}, self._new_adwin()
+        self._promised, self._adwin = None, self._new_adwin()
         depths = state.misses.depths
         for depth in depths[max(len(depths) - (state.flight.labels - state.adwin_since), 0) :].tolist():
             self._adwin.update(depth > 0)
 
     def _learn(self, outcomes: Outcomes, promise: Promise) -> list[Alarm]:
-        state, truth, bar = self._state, outcomes.truth, self._bar
+        state, truth, budget = self._state, outcomes.truth, self._settings.labels_per_false_alarm
+        bar = math.log(budget / _MINOR_SHARE)
         known = truth >= 0
         late, state.active = state.flight.learn(outcomes.source.revision, len(truth)), True
         if self._settings.track:
@@ -138,7 +141,7 @@ class Watch:
             state.recent.learn(groups, outcomes.score[known], state.ledger.late(self._accounts))
 
         depths = promise.depths(truth, outcomes.sealed / P_UNITS)
-        below = state.misses.learn(promise, truth, depths, bar)
+        below = state.misses.learn(promise, truth, depths, math.log(budget / _MAIN_SHARE))
         fallen = self._fall(promise, depths > 0)
         return self._raise(
             {
@@ -176,12 +179,19 @@ class Watch:
         return raised
 
     def _promise(self, policy: Policy) -> Promise:
+        """Made again when δ changes, and each time the seal's outcomes have grown by half."""
         deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self._classes])
-        if (key := deltas.tobytes()) not in self._promises:
-            self._promises[key] = Promise(deltas, self._seal.rows)
+        misses, promise = self._state.misses, self._promised
+        if misses.delta != deltas[0]:
+            misses.delta, misses.tally = float(deltas[0]), np.zeros_like(misses.tally)
+        if promise is None or (promise.deltas[:-1] != deltas).any():
             # Served p-values are whole millionths, so this is the same cut as δ, and survives their rounding.
             self._state.ledger.include(np.floor(deltas * P_UNITS + 1e-6) / P_UNITS)
-        return self._promises[key]
+        elif misses.tally.sum() < 1.5 * promise.tally.sum() + 500:
+            return promise
+        self._promised = Promise(deltas, self._seal.rows, misses.tally)
+        return self._promised
 
     def _new_adwin(self) -> ADWIN:
-        return ADWIN(delta=1000 / (_SHARES * self._settings.labels_per_false_alarm))
+        # ADWIN's own bound is for one look at one cut, so this scale is set by simulation.
+        return ADWIN(delta=100 * _MINOR_SHARE / self._settings.labels_per_false_alarm)
