@@ -61,8 +61,8 @@ def of_scorer(scorer: "Scorer") -> Readings:
 
 def of_monitor(runner: "MonitorRunner") -> Readings:
     """Nothing from a monitor on standby, whose figures would be stale."""
-    if status := runner.status:
-        yield _lag(runner.lag)
+    if (status := runner.status) and runner.point:
+        yield _lag(runner.point.lag)
         yield from _of_labels(status)
         yield from _of_promise(status)
 

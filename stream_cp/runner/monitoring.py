@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from stream_cp.dashboard.history import Point
 from stream_cp.messages.columns import unpack
 from stream_cp.messages.internal import Control
 from stream_cp.messages.values import UNREADABLE
@@ -40,8 +41,8 @@ class MonitorRunner:
     own_scorer: bool = False
     status: Status | None = None
     """Replaced whole about once a second while this monitor leads, for other threads to read."""
-    lag: float = 0.0
-    """The age of the oldest event read between the last two statuses."""
+    point: Point | None = None
+    """That status's time and figures, with the age of the oldest event read since the one before."""
     _lag: float = 0.0
     _status_due: float = 0.0
     _log_due: float = 0.0
@@ -118,7 +119,7 @@ class MonitorRunner:
         now = time.monotonic()
         if self.status is None or now >= self._status_due:
             self.status, self._status_due = monitor.status(), now + _STATUS_SECONDS
-            self.lag, self._lag = self._lag, 0.0
+            self.point, self._lag = Point.of(self.status, self._lag, time.time()), 0.0
             if now >= self._log_due and self.status.rolling:
                 log.info("%s", self.status)
                 self._log_due = now + _LOG_SECONDS

@@ -5,13 +5,18 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_cp.dashboard.history import Point
 from stream_cp.maths.conformal import Share
 from stream_cp.runner.metrics import MOST_CLASSES, metrics_routes, of_monitor
 from tests.dashboard.markup import CLASSES
 
 
 def scraped(status):
-    routes = metrics_routes("pets", "monitor", lambda: of_monitor(SimpleNamespace(status=status, lag=0.0)))
+    routes = metrics_routes(
+        "pets",
+        "monitor",
+        lambda: of_monitor(SimpleNamespace(status=status, point=Point(0.0, 0, 0, 1.0, 0.0))),
+    )
     families = text_string_to_metric_families(routes["/metrics"]().body.decode())
     return [sample for family in families for sample in family.samples if sample.name.startswith("stream_cp")]
 

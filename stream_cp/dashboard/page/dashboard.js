@@ -124,7 +124,7 @@ function drawDrifting({ drift }) {
   const row = ([name, value]) => shareRow({ name, value, low: 0, high: value, tone: "warning" }, 0);
   find("#drifting .rows").replaceChildren(...rows.slice(0, MOST_ROWS).flatMap(row));
   const more = rows.length > MOST_ROWS ? ` And ${count(rows.length - MOST_ROWS)} more.` : "";
-  write("#drifting .note", drift ? `Share of events that moved, at ${when(drift.time)}.${more}` : "None has left its usual range.");
+  write("#drifting .note", drift ? `Share of events that moved, at ${when(drift.time)}.${more}` : "No drift has been detected.");
 }
 
 function drawLabels({ labels = {}, counts = {} }) {
