@@ -52,22 +52,42 @@ class EventReader:
             raise UserError(f'--id-from "{format.id_from}" must be a field, {_KEY} or {_HEADER}NAME')
         self._format, self._parse = format, codec.parse
         self._features = FeatureReader(schema)
-        self._typed = self._typed_reader()
+        self._decode = self._typed_decoder()
 
     def read(self, records: Sequence[Record]) -> Events:
-        kept, ids, values, rejected = [], [], [], []
+        ids, packed, categories, rejected = [], [], [], []
         copied: list[dict[str, Any]] = []
-        typed = self._typed
+        decode, flat, pack, split = (
+            self._decode,
+            self._format.flat,
+            self._features.packed,
+            self._features.split,
+        )
         for record in records:
-            try:
-                id, found = (typed and typed(record)) or self._general(record, copied)
-            except BadMessage as bad:
-                rejected.append((record, str(bad)))
-                continue
-            kept.append(record)
+            id, value = "", record.value
+            if decode and value and len(value) <= MAX_MESSAGE_BYTES:
+                try:
+                    event = decode(value)
+                    id = str(event.f0).strip()
+                    found: Values = (
+                        astuple(event)[1:]
+                        if flat
+                        else event.f1
+                        if type(event.f1) is list
+                        else astuple(event.f1)
+                    )
+                except UNREADABLE:
+                    pass
+            if not id:
+                try:
+                    id, found = self._general(record, copied)
+                except BadMessage as bad:
+                    rejected.append((record, str(bad)))
+                    continue
             ids.append(id)
-            values.append(found)
-        rows = self._features.rows(values)
+            packed.append(pack(found))
+            categories.append(found[split:])
+        kept, rows = _without(records, rejected), self._features.assemble(packed, categories)
         if overflows := self._features.overflows(rows):
             rejected += [(kept[row], cause) for row, cause in overflows.items()]
             good = [row for row in range(len(kept)) if row not in overflows]
@@ -77,7 +97,7 @@ class EventReader:
 
     def _general(self, record: Record, copied: list[dict[str, Any]]) -> tuple[str, Values]:
         event = self._parse(record)
-        id = read_id(record, event, self._format.id_from)
+        id = _read_id(record, event, self._format.id_from)
         if not self._format.flat and "features" not in event:
             raise BadMessage('no "features" field; if the features are the event\'s own fields, set --flat')
         values = self._features.values(event if self._format.flat else event["features"])
@@ -86,8 +106,8 @@ class EventReader:
             copied.append({path: None if value is ABSENT else value for path, value in found.items()})
         return id, values
 
-    def _typed_reader(self) -> Callable[[Record], tuple[str, Values] | None] | None:
-        """A reader that returns None for any event that it cannot vouch for; or None if it would serve none."""
+    def _typed_decoder(self) -> Callable[[bytes], Any] | None:
+        """None if no event of this format can be decoded typed."""
         order, flat, id_from = self._features.order, self._format.flat, self._format.id_from
         keys, types = [feature.name for feature in order], [_type(feature) for feature in order]
         if flat:
@@ -99,26 +119,15 @@ class EventReader:
             event_type = features_type and struct_with_keys([id_from, "features"], [_Id, features_type])
         if event_type is None or self._format.copy or id_from.startswith("@"):
             return None
-        decode: Callable[[bytes], Any] = msgspec.json.Decoder(event_type).decode
-
-        def read(record: Record) -> tuple[str, Values] | None:
-            value = record.value
-            if value is None or len(value) > MAX_MESSAGE_BYTES:
-                return None
-            try:
-                event = decode(value)
-            except UNREADABLE:
-                return None
-            if not (id := str(event.f0).strip()):
-                return None
-            if flat:
-                return id, astuple(event)[1:]
-            return id, event.f1 if type(event.f1) is list else astuple(event.f1)
-
-        return read
+        return msgspec.json.Decoder(event_type).decode
 
 
-def read_id(record: Record, message: dict[str, Any], id_from: str) -> str:
+def _without(records: Sequence[Record], rejected: list[tuple[Record, str]]) -> list[Record]:
+    bad = {id(record) for record, _ in rejected}
+    return [record for record in records if id(record) not in bad] if bad else list(records)
+
+
+def _read_id(record: Record, message: dict[str, Any], id_from: str) -> str:
     if not id_from.startswith("@"):
         return name(field(message, id_from), f'the id field "{id_from}"')
     raw = record.key if id_from == _KEY else dict(record.headers).get(id_from.removeprefix(_HEADER))

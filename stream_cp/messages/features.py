@@ -4,11 +4,11 @@ import math
 import reprlib
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats
 from stream_cp.messages.values import ABSENT, BadMessage, field, number, text
 from stream_cp.model.schema import MAX_MAGNITUDE, MISSING, Feature, Rows, Schema
 
@@ -25,6 +25,8 @@ class FeatureReader:
         self._numeric = [feature for feature in self.order if feature.kind != "category"]
         self._has_vectors = any(feature.kind == "vector" for feature in self._numeric)
         self._width = schema.number_width
+        self.split = len(self._numeric)
+        """Where the categories start, among an event's values."""
         self._pack = struct.Struct(f"{self._width}d").pack
 
     def values(self, features: Any) -> Values:
@@ -43,18 +45,29 @@ class FeatureReader:
             )
         return [_checked(feature, value) for feature, value in zip(self.order, found, strict=True)]
 
+    def packed(self, values: Values) -> bytes:
+        """An event's numbers, as doubles. Packing each event at once frees its floats while they are in cache."""
+        numbers = values[: self.split]
+        if self._has_vectors:
+            numbers = list(chain.from_iterable(v if type(v) is list else (v,) for v in numbers))
+        try:
+            return self._pack(*numbers)
+        except struct.error:
+            return self._pack(*[math.nan if number is None else number for number in numbers])
+
     def rows(self, events: Sequence[Values]) -> Rows:
-        split, width = len(self._numeric), len(self.order)
-        if split == width:
-            return Rows.of_numbers(self._numbers(events))
-        categories = [
-            [None if (text := (value or "").strip()) in _NOTHING else text for value in event[split:]]
-            for event in events
+        return self.assemble(list(map(self.packed, events)), [event[self.split :] for event in events])
+
+    def assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
+        numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), self._width)
+        if self.split == len(self.order):
+            return Rows.of_numbers(numbers)
+        texts = [
+            None if (text := (value or "").strip()) in _NOTHING else text
+            for row in categories
+            for value in row
         ]
-        return Rows(
-            self._numbers([event[:split] for event in events]),
-            np.array(categories, dtype=object).reshape(len(events), width - split),
-        )
+        return Rows(numbers, np.array(texts, dtype=object).reshape(len(packed), len(self.order) - self.split))
 
     def overflows(self, rows: Rows) -> dict[int, str]:
         """The rows that hold a number too large for any model, each with its cause."""
@@ -66,16 +79,6 @@ class FeatureReader:
             row: f'the feature "{names[column]}" overflows: its magnitude is past {MAX_MAGNITUDE:.1e}'
             for row, column in np.argwhere(too_large).tolist()
         }
-
-    def _numbers(self, events: Sequence[Values]) -> Floats:
-        if self._has_vectors:
-            events = [[x for v in event for x in (v if type(v) is list else (v,))] for event in events]
-        try:
-            numbers = np.frombuffer(b"".join([self._pack(*event) for event in events]))
-        except struct.error:
-            # Packing is three times as fast, but only numpy reads a null as NaN.
-            numbers = np.array(events, dtype=np.float64)
-        return numbers.reshape(len(events), self._width)
 
     def _named(self, array: Values) -> dict[str, Any]:
         features = self.schema.features

@@ -35,6 +35,11 @@ class Observations(Columns, frozen=True):
     decision: np.ndarray
     audited: np.ndarray
 
+    @property
+    def kind(self) -> object:
+        """Equal for batches that can be concatenated."""
+        return self.source, self.numbers.shape[1], self.categories.shape[1]
+
 
 class Outcomes(Columns, frozen=True):
     """Observations from one source, joined to their labels. P-values are in whole millionths."""

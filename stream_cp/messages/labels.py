@@ -1,35 +1,57 @@
 """Labels: the true class of an earlier event."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.messages.codec import JSON, Codec
-from stream_cp.messages.values import BadMessage, name
+from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, name
 from stream_cp.transports.base import Record
+
+_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
+
+
+class _Usual(msgspec.Struct, gc=False):
+    id: _Name
+    label: _Name
+
+
+_decode = msgspec.json.Decoder(_Usual).decode
 
 
 class Labels(NamedTuple):
     ids: list[str]
-    names: list[str]
-    times: list[float]
+    names: Texts
+    times: Floats
     rejected: list[tuple[Record, str]]
 
 
 def read_labels(
     records: Sequence[Record], renamed: Mapping[str, str], now: float, codec: Codec = JSON
 ) -> Labels:
-    labels = Labels([], [], [], [])
+    ids, names, times, rejected = [], [], [], []
     for record in records:
+        # As with events, the usual shape is decoded typed, and any other by the general path.
         try:
-            message = codec.parse(record)
-            id, label = (
-                name(message.get("id"), 'the field "id"'),
-                name(message.get("label"), 'the field "label"'),
-            )
-        except BadMessage as bad:
-            labels.rejected.append((record, str(bad)))
-            continue
-        labels.ids.append(id)
-        labels.names.append(renamed.get(label, label))
-        labels.times.append(now if record.time is None else record.time)
-    return labels
+            usual = _decode(value := record.value or b"")
+            id, label = str(usual.id).strip(), str(usual.label).strip()
+        except UNREADABLE:
+            id = ""
+        if not (id and label and len(value) <= MAX_MESSAGE_BYTES):
+            try:
+                message = codec.parse(record)
+                id, label = (name(message.get(key), f'the field "{key}"') for key in ("id", "label"))
+            except BadMessage as bad:
+                rejected.append((record, str(bad)))
+                continue
+        ids.append(id)
+        names.append(label)
+        times.append(record.time)
+    if renamed:
+        names = [renamed.get(label, label) for label in names]
+    return Labels(
+        ids, np.array(names, dtype=object), np.nan_to_num(np.array(times, dtype=float), nan=now), rejected
+    )

@@ -1,5 +1,6 @@
 """Drives a scorer on a transport: poll, score, send, and commit about ten times a second."""
 
+import gc
 import threading
 import time
 from contextlib import closing
@@ -31,6 +32,9 @@ def run_scorer(
     # Loading a model, perhaps from a slow store, must not hold up a batch.
     follower = threading.Thread(target=follow, name="follow-store", daemon=True)
     follower.start()
+    # A batch makes thousands of short-lived containers and no cycles, so collecting often is pure cost.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
     def session() -> None:
         topics, exactly_once = pipeline.topics, delivery.delivery == "exactly-once"

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -93,14 +94,9 @@ class Scorer:
         scored = model(events.rows, events.ids)
         revision, p = self._tracked(scored)
         verdicts = self._decider(scored.top, p)
-        values = map(self._encode, self._writer(events.ids, verdicts, revision, events.copied))
-        topic = self._topics.predictions
-        outputs = [
-            Record(topic, value, event.key, event.headers and _tracing(event.headers))
-            for event, value in zip(events.records, values, strict=True)
-        ]
+        values = list(map(self._encode, self._writer(events.ids, verdicts, revision, events.copied)))
         self._count(events, verdicts)
-        return [*self._fitting(outputs, events), *self._observe(events, scored, verdicts, revision, now)]
+        return self._addressed(values, events) + self._observe(events, scored, verdicts, revision, now)
 
     def _tracked(self, scored: Scored) -> tuple[int, Floats]:
         for thresholds in self._control.thresholds:
@@ -109,10 +105,13 @@ class Scorer:
                 return thresholds.revision, round_up(p)
         return 0, scored.sealed
 
-    def _fitting(self, outputs: list[Record], events: Events) -> list[Record]:
-        """The predictions that fit in a record. A huge key, header or copied field rejects its event."""
-        roomy = MAX_RECORD_BYTES // 10
-        if not any(o.headers or len(o.key or b"") > roomy or len(o.value or b"") > roomy for o in outputs):
+    def _addressed(self, values: list[bytes], events: Events) -> list[Record]:
+        """The predictions as records. A huge key, header or copied field rejects its event."""
+        keys = [event.key for event in events.records]
+        headers = [event.headers and _tracing(event.headers) for event in events.records]
+        outputs = list(map(Record, repeat(self._topics.predictions), values, keys, headers))
+        largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
+        if largest <= MAX_RECORD_BYTES and not any(headers):
             return outputs
         cause = f"its prediction, with its key, headers and fields, is over {MAX_RECORD_BYTES:,} bytes"
         fitting = []

@@ -56,7 +56,8 @@ def test_features_are_read_in_each_form(features, numbers, category):
 @pytest.mark.parametrize("id", [1, "1", 1.0, " 1"])
 def test_the_number_one_and_the_string_are_one_id(id):
     assert read({"id": id, "features": GOOD}).ids == ["1"]
-    assert read_labels([record({"id": id, "label": id})], {}, 0)[:2] == (["1"], ["1"])
+    labels = read_labels([record({"id": id, "label": id})], {}, 0)
+    assert (labels.ids, labels.names.tolist()) == (["1"], ["1"])
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ _FULL = 0.8
 """Past this nothing more is stored. The rest of the budget is for SQLite's journal."""
 _GAIN = 4
 _LEAST_SHARE = 1e-4
-_INDEX_BYTES = 110
 
 
 class Budget(msgspec.Struct):
@@ -28,8 +27,8 @@ class Budget(msgspec.Struct):
     """The least share in the last whole horizon, and in this one."""
     period: int = 0
 
-    def offer(self, events: int, size: int, share: float) -> None:
-        self.offered += (size + events * _INDEX_BYTES) / share
+    def offer(self, size: float) -> None:
+        self.offered += size
 
     def update(self, used: float, budget: int, horizon: float, now: float) -> None:
         """`used` is the share of the budget in use. The inflow allowed is in proportion to the room left."""

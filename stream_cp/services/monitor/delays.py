@@ -1,9 +1,9 @@
 """How late labels come."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
+
+from stream_cp.maths.arrays import Floats
 
 _EDGES = np.geomspace(1e-3, 1e9, 600)
 _MEMORY = 50_000
@@ -14,7 +14,7 @@ class Delays(msgspec.Struct):
 
     weights: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(len(_EDGES)))
 
-    def add(self, delays: Sequence[float]) -> None:
+    def add(self, delays: Floats) -> None:
         bins = np.minimum(_EDGES.searchsorted(delays), len(_EDGES) - 1)
         self.weights = self.weights * np.exp(-len(delays) / _MEMORY) + np.bincount(
             bins, minlength=len(_EDGES)

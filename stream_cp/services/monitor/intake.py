@@ -1,8 +1,9 @@
 """What enters the join: the sampled share of observations, and the labels that can belong to them."""
 
+import itertools
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from stream_cp.transports.base import Record
 log = logging.getLogger(__name__)
 
 _PARKED_PER_CHECK = 500
+_BLOCK_EVENTS = 256
+"""A slow stream comes in many small batches. Neighbours are stored together until they are this many."""
 
 
 class Intake:
@@ -29,41 +32,51 @@ class Intake:
         self._database, self._join, self._budget = database, join, budget
         self._counts, self._settings = counts, settings
 
-    def observations(self, record: Record) -> Observations | None:
-        """The record's observations that are now waiting for labels."""
-        try:
-            observations = unpack(record.value or b"", Observations)
-        except UNREADABLE as error:
-            log.warning("skipped offset %d of %s: %s", record.offset, record.topic, error)
-            return None
-        return self.admit(observations, len(record.value or b""))
-
-    def admit(self, observations: Observations, size: int) -> Observations | None:
-        self._counts["observations"] += len(observations)
-        self._budget.offer(len(observations), size, observations.share)
-        used, time = self._used(), float(observations.times.max())
-        self._budget.update(used, self._settings.disk_budget, self._settings.wait, time)
-        keys = hashes(observations.ids.tolist(), Salt.SAMPLE)
-        # Scorers hear of a lower share a little late.
-        if (share := 0 if Budget.is_full(used) else self._budget.share) < observations.share:
-            kept = to_uniform(keys) < share
-            self._counts["observations_unsampled"] += int((~kept).sum())
-            observations, keys = observations[kept], keys[kept]
-        return self._join.observe(observations, keys) or None
+    def observations(self, batches: Iterable[Observations]) -> Iterator[Observations]:
+        """Those of them that now wait for labels."""
+        for _, run in itertools.groupby(batches, lambda batch: (batch.kind, batch.share)):
+            parts, events = [], 0
+            for batch in run:
+                parts.append(batch)
+                if (events := events + len(batch)) >= _BLOCK_EVENTS:
+                    yield from self._admit(parts)
+                    parts, events = [], 0
+            if events:
+                yield from self._admit(parts)
 
     def labels(self, labels: Labels, now: float) -> None:
         self._counts["labels"] += len(labels.ids)
         keys = hashes(labels.ids, Salt.SAMPLE)
-        strays = np.array(self._join.label(keys.tolist(), labels.names, labels.times, now), dtype=int)
-        draws = to_uniform(keys)
-        early: Sequence[int] = strays[draws[strays] < self._budget.share].tolist()
-        self._counts["labels_unsampled"] += len(strays) - len(early)
-        for count, row in enumerate(early):
-            if count % _PARKED_PER_CHECK == 0 and Budget.is_full(self._used()):
-                self._counts["labels_unsampled"] += len(early) - count
-                break
-            awaited = bool(draws[row] < self._budget.least_share)
-            self._join.park(int(keys[row]), labels.names[row], labels.times[row], awaited=awaited)
+        strays, draws = self._join.label(keys, labels.names, labels.times, now), to_uniform(keys)
+        early, parked = np.flatnonzero(strays & (draws < self._budget.share)), 0
+        while parked < len(early) and not Budget.is_full(self._used()):
+            rows = early[parked : parked + _PARKED_PER_CHECK]
+            awaited = draws[rows] < self._budget.least_share
+            self._join.early.park(keys[rows], labels.names[rows], labels.times[rows], awaited)
+            parked += len(rows)
+        self._counts["labels_unsampled"] += int(strays.sum()) - parked
+
+    def _admit(self, parts: list[Observations]) -> Iterator[Observations]:
+        observations, budget, used = Observations.concatenate(parts), self._budget, self._used()
+        self._counts["observations"] += len(observations)
+        budget.update(used, self._settings.disk_budget, self._settings.wait, float(observations.times.max()))
+        keys, sampled_at = hashes(observations.ids.tolist(), Salt.SAMPLE), observations.share
+        # Scorers hear of a lower share a little late.
+        if (share := 0 if Budget.is_full(used) else min(budget.share, sampled_at)) < sampled_at:
+            kept = to_uniform(keys) < share
+            self._counts["observations_unsampled"] += int((~kept).sum())
+            observations, keys = observations[kept], keys[kept]
+        if len(keys) and (new := self._join.observe(observations, keys)):
+            budget.offer(self._join.last_block_bytes / share)
+            yield new
 
     def _used(self) -> float:
         return self._database.used_bytes() / self._settings.disk_budget
+
+
+def read_observations(records: Sequence[Record]) -> Iterator[Observations]:
+    for record in records:
+        try:
+            yield unpack(record.value or b"", Observations)
+        except UNREADABLE as error:
+            log.warning("skipped offset %d of %s: %s", record.offset, record.topic, error)

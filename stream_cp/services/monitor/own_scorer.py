@@ -163,3 +163,7 @@ class _SetWatch(Watch):
     def learn(self, outcomes: Outcomes) -> list[Alarm]:
         p = np.where(outcomes.raw_covered, P_UNITS, int(outcomes.source.policy.delta * P_UNITS))
         return super().learn(msgspec.structs.replace(outcomes, truth=np.zeros(len(p), int), sealed=p, p=p))
+
+    def observe(self, observations: Observations) -> list[Alarm]:
+        has_features = observations.numbers.size or observations.categories.size
+        return super().observe(observations) if has_features else []

@@ -11,7 +11,7 @@ from stream_cp.messages.internal import Observations
 from stream_cp.services.monitor.join import Release
 from stream_cp.settings.labels import Monitoring
 
-_MOST_BLOCKS = 64
+_MOST_BLOCKS = 16
 
 
 class Reading(NamedTuple):
@@ -28,17 +28,7 @@ class Reading(NamedTuple):
 
 def merged(releases: Iterable[Release]) -> Iterator[Release]:
     """Neighbours of one source as one release, as a slow stream comes in many small blocks."""
-
-    def kind(release: Release) -> object:
-        observations = release.observations
-        return (
-            observations.source,
-            release.first,
-            observations.numbers.shape[1],
-            observations.categories.shape[1],
-        )
-
-    for _, run in itertools.groupby(releases, kind):
+    for _, run in itertools.groupby(releases, lambda release: (release.observations.kind, release.first)):
         while parts := list(itertools.islice(run, _MOST_BLOCKS)):
             observations, labels, previous, first = zip(*parts, strict=True)
             whole = Observations.concatenate(observations)
@@ -68,4 +58,4 @@ def read(release: Release, settings: Monitoring) -> Reading:
 
 
 def present(labels: Texts) -> Bools:
-    return np.array([label is not None for label in labels.tolist()], dtype=bool)
+    return np.asarray(np.not_equal(labels, np.array(None)))

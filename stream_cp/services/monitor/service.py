@@ -1,7 +1,7 @@
 """The monitor as a state machine: observations and labels go in; alerts, examples and control come out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ from stream_cp.services.monitor import notices, releases
 from stream_cp.services.monitor.budget import Budget
 from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.delays import Delays
-from stream_cp.services.monitor.intake import Intake
+from stream_cp.services.monitor.intake import Intake, read_observations
 from stream_cp.services.monitor.join import Join, Release
 from stream_cp.services.monitor.outcomes import groupings, judge
 from stream_cp.services.monitor.own_scorer import OwnScorer
@@ -79,17 +79,8 @@ class Monitor:
     def handle(self, records: Sequence[Record], now: float) -> list[Record]:
         """`now` is the time up to which both observations and labels have been read."""
         self._now, self._outputs = now, []
-        for record in records:
-            if record.topic == self._topics.observations and (new := self._intake.observations(record)):
-                self._observe(new)
-        if self._own and (
-            scored := [record for record in records if record.topic == self._topics.predictions]
-        ):
-            batches, rejected = self._own.read(scored, now)
-            self._reject(rejected, len(scored))
-            for batch in batches:
-                if new := self._intake.admit(batch, len(pack(batch))):
-                    self._observe(new)
+        for observations in self._intake.observations(self._read(records)):
+            self._observe(observations)
         if labels := [record for record in records if record.topic == self._topics.labels]:
             self._label(labels)
         for release in releases.merged(self._join.release(now)):
@@ -136,6 +127,15 @@ class Monitor:
             drift=state.drift,
             counts=dict(sorted(self.counts.items())),
         )
+
+    def _read(self, records: Sequence[Record]) -> Iterable[Observations]:
+        topic = self._topics.predictions if self._own else self._topics.observations
+        scored = [record for record in records if record.topic == topic]
+        if not self._own:
+            return read_observations(scored)
+        batches, rejected = self._own.read(scored, self._now)
+        self._reject(rejected, len(scored))
+        return batches
 
     def _observe(self, observations: Observations) -> None:
         source = self._state.latest = observations.source

@@ -66,7 +66,8 @@ class RollingMean:
         for value in self.values[len(self.values) - self._unfed :].tolist():
             self._mean.update(value)
         self._unfed = 0
-        return round(float(self._mean.get()), 9)
+        # Adding and removing values leaves rounding dust, which could read as -0.0.
+        return round(float(self._mean.get()), 9) + 0.0
 
     def share(self) -> Share:
         return Share.of(self.get(), len(self.values))
