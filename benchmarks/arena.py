@@ -6,6 +6,7 @@ import sys
 import uuid
 from contextlib import closing, contextmanager
 
+import psutil
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
@@ -17,6 +18,10 @@ from stream_cp.transports.connect import connect
 from tests.deployed import COMMAND
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def cpu_seconds(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
 class Arena:

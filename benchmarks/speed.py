@@ -13,9 +13,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-import psutil
-
-from benchmarks.arena import Arena
+from benchmarks.arena import Arena, cpu_seconds
 from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
 from tests.broker import LocalBroker
 
@@ -59,10 +57,6 @@ def contenders(digits, wide, quix_python):
         "wide-sparse": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, "--sparse", 0.01, teacher="linear")),
         "wide-ceiling": (wide, wide.peer("ceiling-confluent", 384, 150)),
     }
-
-
-def cpu_seconds(process):
-    return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
 def rate(arena, contender):

@@ -61,7 +61,7 @@ class Work:
 
     def stream(self, topics, count, batch=5000):
         """Batches of events with distinct ids, each with its labels. The features come round again."""
-        pool = self.draw(min(count, _POOL), 1)
+        pool = self.draw(min(count + 1, _POOL), 1)
         features = [msgspec.json.encode(named) for named in feature_records(pool.schema, pool.rows)]
         for start in range(0, count, batch):
             picks = [(f"e{n}", n % len(pool)) for n in range(start, min(start + batch, count))]

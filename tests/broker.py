@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.programs import program
+
 RUN_LOCAL = Path(__file__).parents[1] / "services" / "kafka" / "run-local"
 IMAGE = "confluentinc/cp-kafka:7.9.1"
 START_SECONDS = 300  # The first start downloads Kafka.
@@ -25,13 +27,6 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def require(*programs):
-    """Skips the test where a program is missing, except under CI, where that must not pass unseen."""
-    if missing := [program for program in programs if not shutil.which(program)]:
-        reason = f"a local Kafka broker needs {' and '.join(missing)} on the PATH"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
 class LocalBroker:
     """A broker on loopback that keeps its address and data across `stop`, `kill` and `start`.
 
@@ -39,7 +34,8 @@ class LocalBroker:
     """
 
     def __init__(self, *properties):
-        require("java", "mvn")
+        program("java")
+        program("mvn")
         self.port, self.controller_port, self.secure_port = free_ports(3)
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="kafka-"))
@@ -106,7 +102,7 @@ class SecureBroker(LocalBroker):
     MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
     def __init__(self, *properties):
-        require("openssl")
+        program("openssl")
         super().__init__()
         self.secure_address = f"127.0.0.1:{self.secure_port}"
         self.ca_file, key = self.certificate("broker")

@@ -25,6 +25,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
         return Record(topic, msgspec.json.encode(self), self.id.encode())
 
     def __str__(self) -> str:
+        if self.severity == "info":
+            return f"{self.action} Why: {self.seen}."
         return f"{self.kind}: {self.seen}; expected {self.expected}. {self.action}"
 
 

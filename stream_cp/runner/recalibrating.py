@@ -1,5 +1,6 @@
 """Drives the recalibrator on a transport. It keeps no state of its own: the examples topic is its memory."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from stream_cp.runner.life import Life, log_alerts
 from stream_cp.services.recalibrator.service import Recalibrator
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.base import Transport, Writer
+
+NICENESS = 5
+"""Training yields the processor to any scorer on the same host, but is not starved."""
 
 
 @dataclass
@@ -28,6 +32,8 @@ def run_recalibrator(
     life: Life,
     repairs: Repairs,
 ) -> None:
+    os.nice(NICENESS)
+
     def term(writer: Writer, leads: Leads) -> None:
         recalibrator = open_recalibrator()
         with closing(transport.reader([pipeline.topics.examples], {})) as examples:

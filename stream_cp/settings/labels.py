@@ -49,6 +49,10 @@ class Monitoring(LabelMap, frozen=True):
     disk_budget: Annotated[
         int, Meta(ge=4_000_000, description="The monitor samples events to stay within this.", extra=SIZE)
     ] = 2_000_000_000
+    sampled_share: Annotated[
+        float,
+        Meta(gt=0, le=1, description="The most of the events that it follows, to keep up with many scorers."),
+    ] = 1.0
     window: Annotated[int, Meta(ge=10, le=100_000, description="Outcomes in each rolling figure.")] = 1000
     review_budget: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,

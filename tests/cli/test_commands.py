@@ -127,16 +127,3 @@ def test_replay_repairs_drift_and_writes_each_prediction(run):
     covered = [pet in found["set"] for found, pet in zip(predictions, data.labels[1000:], strict=True) if pet]
     assert summary["coverage"] == pytest.approx(np.mean(covered))
     assert summary["coverage"] > 0.85 > 0.5 > summary["never_updated"]["coverage"]
-
-
-def test_the_demo_shows_a_fall_an_alert_and_a_repair(run):
-    out = run("demo").out
-    rows = [
-        (float(coverage), float(size)) for coverage, size in re.findall(r"[█·] +(\d\.\d\d) +(\d+\.\d\d)", out)
-    ]
-    assert rows[0][0] > 0.85 > 0.75 > min(rows)[0]
-    assert rows[-1][0] > 0.85
-    assert rows[-1][1] < 1.5
-    assert "The drift is induced" in out
-    assert "ALERT" in out
-    assert " replay " in out.splitlines()[-1]

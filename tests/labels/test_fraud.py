@@ -1,6 +1,7 @@
 """The fraud recipe in docs/labels.md: 0.3% of payments are fraud, only fraud is reported, and 30 days late."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,28 +13,8 @@ from stream_cp.store.store import Store
 
 DAY, PER_DAY, WARMUP_DAYS = 86_400, 1000, 100
 FRAUD_DELTA = 0.1
-RECIPE = (
-    *(
-        "--label",
-        "label",
-        "--event-time",
-        "paid",
-        "--label-time",
-        "reported",
-        "--warmup",
-        WARMUP_DAYS * PER_DAY,
-    ),
-    *(
-        "--unlabelled",
-        "class:legit",
-        "--maturity",
-        "31d",
-        "--delta",
-        0.02,
-        "--class-delta",
-        f"fraud={FRAUD_DELTA}",
-    ),
-)
+MANUAL = (Path(__file__).parents[2] / "docs/labels.md").read_text().replace("\\\n", " ")
+RECIPE = re.search(r"^stream-cp (replay .*)", MANUAL, re.M)[1].split()
 
 
 def payments(days, seed, *, drift_day=None):
@@ -55,9 +36,7 @@ def payments(days, seed, *, drift_day=None):
 
 def replayed(run):
     """The summary, and each payment's set."""
-    summary = json.loads(
-        run("replay", "payments.parquet", *RECIPE, "--store", "s", "--output", "o.jsonl", "--json").out
-    )
+    summary = json.loads(run(*RECIPE, "--store", "s", "--output", "o.jsonl", "--json").out)
     sets = [json.loads(line)["set"] for line in Path("o.jsonl").read_text().splitlines()]
     return (
         summary,

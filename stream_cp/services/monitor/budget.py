@@ -8,6 +8,8 @@ import math
 
 import msgspec
 
+from stream_cp.settings.labels import Monitoring
+
 _FREE = 0.25
 """Until this much of the budget is used, every event is kept."""
 _TARGET = 0.75
@@ -30,18 +32,19 @@ class Budget(msgspec.Struct):
     def offer(self, size: float) -> None:
         self.offered += size
 
-    def update(self, used: float, budget: int, horizon: float, now: float) -> None:
+    def update(self, used: float, settings: Monitoring, now: float) -> None:
         """`used` is the share of the budget in use. The inflow allowed is in proportion to the room left."""
+        budget, horizon, most = settings.disk_budget, settings.wait, settings.sampled_share
         step = 0.0 if self.updated is None else max(now - self.updated, 0)
         fade = math.exp(-step / (horizon / 50))
         self.offered, self.elapsed = self.offered * fade, (self.elapsed + step) * fade
         self.updated = now if self.updated is None else max(now, self.updated)
-        share = 1.0
+        share = most
         if used > _FREE and self.offered:
             allowed = _GAIN * (_TARGET - used) * budget / horizon
-            share = min(max(allowed * self.elapsed / self.offered, _LEAST_SHARE), 1.0)
+            share = min(max(allowed * self.elapsed / self.offered, _LEAST_SHARE), most)
         # Each change is a message to every scorer, so small ones are not made.
-        if share == 1 or abs(math.log(share / self.share)) > 0.1:
+        if share == most or abs(math.log(share / self.share)) > 0.1:
             self.share = share
         if (period := int(now // horizon)) > self.period:
             self.period, self.lows = period, (self.lows[1], self.share)

@@ -59,7 +59,7 @@ class Intake:
     def _admit(self, parts: list[Observations]) -> Iterator[Observations]:
         observations, budget, used = Observations.concatenate(parts), self._budget, self._used()
         self._counts["observations"] += len(observations)
-        budget.update(used, self._settings.disk_budget, self._settings.wait, float(observations.times.max()))
+        budget.update(used, self._settings, float(observations.times.max()))
         keys, sampled_at = hashes(observations.ids.tolist(), Salt.SAMPLE), observations.share
         # Scorers hear of a lower share a little late.
         if (share := 0 if Budget.is_full(used) else min(budget.share, sampled_at)) < sampled_at:

@@ -65,6 +65,7 @@ class Monitor:
             watching = msgspec.structs.replace(watching, track=False)
         self._database, self._topics, self._settings, self._watching = database, topics, settings, watching
         self._state = state = database.get("monitor", _State) or _State()
+        state.budget.share = min(state.budget.share, settings.sampled_share)
         self.counts = Counter(state.counts)
         self._join = Join(database.sql, self.counts, state.delays, settings.wait, settings.maturity)
         self._intake = Intake(database, self._join, state.budget, self.counts, settings)

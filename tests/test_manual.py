@@ -1,0 +1,76 @@
+"""The manual says what the product does."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import click
+import pytest
+
+from scripts import settings_page
+from stream_cp.cli import cli
+from tests.broker import free_ports
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == settings_page.page()
+
+
+@by_page
+def test_every_link_leads_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_every_command_in_the_manual_parses():
+    text = "\n".join(block for page in PAGES for block in blocks(page, r"\w+")).replace("\\\n", " ")
+    lines = re.findall(r"^(?:\$ |scripts/)?stream-cp ([^&|>#\n]*)", text, re.M)
+    assert len(lines) > 15
+    for line in lines:
+        command, words = cli, shlex.split(line)
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        values = command.make_context("stream-cp", words).params
+        for setting in command.settings:
+            if values[setting.name] not in (None, ()):
+                setting.read(values[setting.name])
+
+
+@pytest.mark.kafka
+def test_the_tutorial_runs(kafka, tmp_path):
+    script = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).replace("8000", str(free_ports(3)[0]))
+    own = {"STREAM_CP_BOOTSTRAP_SERVERS": kafka, "STREAM_CP_NAME": uuid.uuid4().hex}
+    environment = (
+        os.environ | own | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    )
+    command = ["bash", "-ec", f"{script}wait %1"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True, process_group=0
+    ) as shell:
+        try:
+            out, _ = shell.communicate(timeout=400)
+        except subprocess.TimeoutExpired:
+            os.killpg(shell.pid, signal.SIGKILL)
+            raise
+    assert shell.returncode == 0
+    assert "Sent 6,000 events" in out
+    assert re.search(r"^2-\w+ ", out, re.M)
+    assert len((tmp_path / "predictions.jsonl").read_text().splitlines()) == 1000
+    assert all("<svg" in (tmp_path / name).read_text() for name in ("evaluation.html", "replay.html"))
