@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Ints
 
 Normalisation = Literal["top", "dempster", "yager"]
@@ -27,8 +26,6 @@ def normalise(p_values: ArrayLike, method: Normalisation = "top", *, top: Ints |
         possibility = np.divide(possibility, largest, out=np.ones_like(possibility), where=largest > 0)
     elif method == "yager":
         possibility = np.minimum(possibility + (1 - possibility.max(axis=-1, keepdims=True)), 1)
-    elif method != "top":
-        raise UserError(f'there is no normalisation "{method}"; use "top", "dempster" or "yager"')
     np.put_along_axis(possibility, highest[..., None], 1.0, axis=-1)
     return possibility
 
@@ -40,21 +37,17 @@ def cut(possibility: ArrayLike, level: ArrayLike) -> Bools:
 
 def plausibility(possibility: ArrayLike, subset: ArrayLike) -> Floats:
     """The largest possibility within the subset: an upper bound on its probability."""
-    return np.asarray(np.where(_mask(subset), possibility, 0.0).max(axis=-1))
+    return np.asarray(np.where(subset, possibility, 0.0).max(axis=-1))
 
 
 def belief(possibility: ArrayLike, subset: ArrayLike) -> Floats:
     """One minus the plausibility of every other class: a lower bound on the subset's probability."""
-    return 1 - plausibility(possibility, ~_mask(subset))
+    return 1 - plausibility(possibility, np.logical_not(subset))
 
 
 def masses(possibility: ArrayLike) -> tuple[Ints, Floats]:
     """The classes from most to least possible, and the masses: `mass[i]` lies on the set `order[: i + 1]`."""
     values = np.asarray(possibility, dtype=np.float64)
-    if not (np.abs(values.max(axis=-1) - 1) < 1e-9).all() or (values < 0).any():
-        raise UserError(
-            "possibilities lie in [0, 1] and the largest is 1; call normalise() on p-values first"
-        )
     order = np.argsort(-values, axis=-1, kind="stable")
     ordered = np.take_along_axis(values, order, axis=-1)
     return order, ordered - np.concatenate([ordered[..., 1:], np.zeros_like(ordered[..., :1])], axis=-1)
@@ -73,8 +66,6 @@ def expected_costs(possibility: ArrayLike, costs: ArrayLike) -> tuple[Floats, Fl
     """The lower and upper expected cost of each act, for costs of acts × classes, as Choquet integrals."""
     order, mass = masses(possibility)
     by_class = np.asarray(costs, dtype=np.float64).T
-    if by_class.ndim != 2 or len(by_class) != order.shape[-1]:
-        raise UserError(f"costs must be acts × {order.shape[-1]} classes, not {by_class.T.shape}")
     least = most = by_class[order[..., 0]]
     lower, upper = np.zeros_like(least), np.zeros_like(most)
     for step in range(order.shape[-1]):
@@ -83,10 +74,3 @@ def expected_costs(possibility: ArrayLike, costs: ArrayLike) -> tuple[Floats, Fl
         lower += mass[..., step, None] * least
         upper += mass[..., step, None] * most
     return lower, upper
-
-
-def _mask(subset: ArrayLike) -> Bools:
-    mask = np.asarray(subset)
-    if mask.dtype != bool:
-        raise UserError(f"a subset is a boolean mask over the classes, not an array of {mask.dtype}")
-    return mask

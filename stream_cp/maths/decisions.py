@@ -5,7 +5,6 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cp.errors import UserError, suggestion
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.belief import expected_costs, masses, pignistic
 
@@ -22,8 +21,6 @@ def decide(possibility: ArrayLike, costs: ArrayLike, rule: CostRule, *, pessimis
     `maximin`, `maximax`, `hurwicz` and `pignistic` keep one act, the first among ties. The other three keep
     every act that they cannot rule out. `pessimism` is the weight that `hurwicz` puts on the upper cost.
     """
-    if rule not in get_args(CostRule):
-        raise UserError(f'there is no rule "{rule}"; {suggestion(rule, get_args(CostRule))}')
     values = np.asarray(possibility, dtype=np.float64)
     rows = values.reshape(-1, values.shape[-1])
     # No rule depends on the unit of cost, and in this one a single tolerance for ties serves.

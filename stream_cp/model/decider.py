@@ -90,12 +90,12 @@ class Decider:
 
 def check_policy(policy: Policy, classes: Sequence[str], *, complete: bool = True) -> None:
     """Refuses a policy that names a class the model lacks, or leaves one of its classes without a cost."""
-    named = {"--class-delta": policy.class_delta} | {
-        f'the costs of "{a}"': r for a, r in policy.costs.items()
-    }
-    for where, names in named.items():
-        for name in names.keys() - {*classes, ANY_CLASS}:
+    priced = {f'the costs of "{act}"': row.keys() - {ANY_CLASS} for act, row in policy.costs.items()}
+    for where, names in ({"--class-delta": set(policy.class_delta)} | priced).items():
+        for name in names.difference(classes):
             raise UserError(f'{where}: the model has no class "{name}"; {suggestion(name, classes)}')
+    if not np.isfinite(policy.review_cost or 0):
+        raise UserError("--review-cost must be a finite number")
     for act, row in policy.costs.items():
         if not np.isfinite(list(row.values())).all():
             raise UserError(f'the costs of "{act}" must be finite numbers')
