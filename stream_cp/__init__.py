@@ -9,6 +9,7 @@ _HOMES = {
     "ConformalClassifier": "api.estimator",
     "Prediction": "messages.predictions",
     "load": "api.loaded",
+    "predict_spark": "api.spark",
 }
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     )
     from stream_cp.api.estimator import ConformalClassifier
     from stream_cp.api.loaded import load
+    from stream_cp.api.spark import predict_spark
     from stream_cp.messages.predictions import Prediction
 else:
     # Each name is imported on first use, so that the command line and the scorer start without scikit-learn.
@@ -53,5 +55,6 @@ __all__ = [
     "p_values",
     "pignistic",
     "plausibility",
+    "predict_spark",
     "scores",
 ]

@@ -16,8 +16,14 @@ S = TypeVar("S", bound=Settings)
 
 def builtin(value: Any) -> Any:
     """With numpy's scalars and arrays as Python's own, pandas' missing value as None, and every key as text."""
+    if type(value) in (float, int, str):
+        return value
     if isinstance(value, Mapping):
         return {key if isinstance(key, str) else name(key, "a key"): builtin(value[key]) for key in value}
+    if hasattr(value, "to_dict") and hasattr(value, "index"):
+        # A pandas row goes by its names, if it has any.
+        value = value.to_dict() if all(isinstance(key, str) for key in value.index) else value.tolist()
+        return builtin(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):

@@ -14,10 +14,11 @@ class Predictor:
 
     def __init__(self, bundle: Bundle, overrides: Mapping[str, Any], output: Output) -> None:
         bundle.check(overrides)
-        self.bundle, self.decider, self.output = bundle, bundle.decider(overrides), output
-        self._writer = PredictionWriter(bundle.version, self.decider, output)
+        self.bundle, self.overrides, self.output = bundle, overrides, output
+        self._decider = bundle.decider(overrides)
+        self._writer = PredictionWriter(bundle.version, self._decider, output)
 
     def predict_rows(self, rows: Rows, ids: Sequence[str]) -> list[Prediction]:
         """The predictions are fit to be encoded, but hold structs in place of dicts."""
         scored = self.bundle.model(rows, ids)
-        return self._writer(ids, self.decider(scored.top, scored.sealed))
+        return self._writer(ids, self._decider(scored.top, scored.sealed))

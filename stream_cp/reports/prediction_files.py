@@ -14,12 +14,18 @@ Write = Callable[[Sequence[Prediction]], object]
 
 @contextmanager
 def prediction_file(path: str | None) -> Iterator[Write]:
+    """JSON Lines, unless the name ends in .csv or .parquet."""
     if path is None or path == "-":
         yield lambda predictions: sys.stdout.buffer.write(encode_lines(predictions))
         sys.stdout.flush()
-        return
-    with draft_of(path) as draft, draft.open("wb") as file:
-        yield lambda predictions: file.write(encode_lines(predictions))
+    elif Path(path).suffix.lower() in (".csv", ".parquet"):
+        from stream_cp.reports.prediction_tables import prediction_table
+
+        with draft_of(path) as draft, prediction_table(draft, csv=path.lower().endswith(".csv")) as write:
+            yield write
+    else:
+        with draft_of(path) as draft, draft.open("wb") as file:
+            yield lambda predictions: file.write(encode_lines(predictions))
 
 
 @contextmanager

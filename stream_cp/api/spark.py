@@ -1,0 +1,99 @@
+"""Scoring a Spark DataFrame, batch or streaming, with a bundle that travels to the executors as plain bytes."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import polars as pl
+
+from stream_cp.api.loaded import stored_predictor
+from stream_cp.api.predictor import Predictor
+from stream_cp.errors import UserError
+from stream_cp.model.model import Model
+from stream_cp.model.network import Network
+from stream_cp.model.seal import Seal
+from stream_cp.settings.scoring import Output
+from stream_cp.store.bundle import Bundle, Manifest
+from stream_cp.tables.table import Table
+from stream_cp.training.students import load_student
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_RESULT = (
+    "model string, revision long, delta double, prediction string, possibility map<string, double>, "
+    "credibility double, belief double, `set` array<string>, decision string, acts array<string>, "
+    "p_values map<string, double>, class_delta map<string, double>, sparse double, audit boolean"
+)
+
+
+class _Shipment(msgspec.Struct):
+    """All that an executor needs."""
+
+    manifest: Manifest
+    student: bytes
+    seal: bytes
+    overrides: dict[str, Any]
+    output: Output
+
+    def predictor(self) -> Predictor:
+        manifest, schema, classes = self.manifest, self.manifest.schema, self.manifest.classes
+        student = (
+            Network.load(self.student)
+            if manifest.recipe.student == "network"
+            else load_student(self.student, manifest.recipe, schema, classes)
+        )
+        model = Model(schema, classes, student, manifest.score, Seal.load(self.seal))
+        return Predictor(Bundle(manifest, model), self.overrides, self.output)
+
+
+def predict_spark(
+    frame: "DataFrame",
+    store: str | os.PathLike[str],
+    version: str | int | None = None,
+    *,
+    id: str | None = None,
+    column: str = "conformal",
+    **settings: Any,
+) -> "DataFrame":
+    """The frame with one more column, a struct that holds each row's prediction.
+
+    The model is read now, and a later promotion does not change it. `id` names the column of ids, which a
+    randomised score and an audit draw from. `settings` are those of `load`.
+    """
+    try:
+        from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
+        from pyspark.sql.types import StructType
+    except ImportError as error:
+        raise UserError('predict_spark needs PySpark: pip install "stream-cp[spark]"') from error
+
+    predictor = stored_predictor(store, version, settings)
+    manifest, model = predictor.bundle.manifest, predictor.bundle.model
+    if id is None and (model.score.randomised or predictor.output.audit_share):
+        raise UserError("a randomised score or an audit draws from each row's id; name its column with id=")
+    if column.casefold() in map(str.casefold, frame.columns):
+        raise UserError(f'the frame already has a column "{column}"; name another with column=')
+    # On no rows, so that a missing column is reported here and not by a failed job.
+    _predict(predictor, to_arrow_schema(frame.schema).empty_table(), id)
+    result = StructType.fromDDL(_RESULT)
+    shipment = _Shipment(
+        manifest, model.student.dump(), model.seal.dump(), dict(predictor.overrides), predictor.output
+    )
+    score = partial(_score, msgspec.msgpack.encode(shipment), id, column, to_arrow_type(result))
+    return frame.mapInArrow(score, StructType(list(frame.schema)).add(column, result))
+
+
+def _score(shipment: bytes, id: str | None, column: str, kind: Any, batches: Iterator[Any]) -> Iterator[Any]:
+    import pyarrow as pa
+
+    predictor = msgspec.msgpack.decode(shipment, type=_Shipment).predictor()
+    for batch in batches:
+        yield batch.append_column(column, pa.array(_predict(predictor, batch, id), kind))
+
+
+def _predict(predictor: Predictor, batch: Any, id: str | None) -> Any:
+    table = Table.from_frame(pl.DataFrame(batch), "the Spark frame")
+    rows, ids = table.rows(predictor.bundle.model.schema), table.ids(id)
+    return msgspec.to_builtins(predictor.predict_rows(rows, ids)) if ids else []
