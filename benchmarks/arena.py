@@ -29,7 +29,7 @@ class Arena:
         self.address, self.folder, self.work = address, folder, work
         self.transport = connect(Connection(address, "confluent", connect_timeout=60))
         self.topics = self.new_pipeline().topics
-        self._watermarks = Consumer({"bootstrap.servers": address, "group.id": "watermarks"})
+        self._watermarks = Consumer({"bootstrap.servers": address, "group.id": "watermarks", "log_level": 0})
 
     def new_pipeline(self, **topics):
         pipeline = Pipeline(name=uuid.uuid4().hex, **topics)

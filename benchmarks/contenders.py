@@ -5,6 +5,7 @@
 Each makes one model call an event or batch, keeps the event's key, and delivers at least once.
 """
 
+import gc
 import json
 import struct
 import sys
@@ -82,9 +83,11 @@ def typed_decoder(names):
     pack = struct.Struct(f"{len(names)}d").pack
 
     def decoded(values):
-        events = list(map(decode, values))
-        matrix = np.frombuffer(b"".join([pack(*astuple(event.features)) for event in events]))
-        return [event.id for event in events], matrix.reshape(len(events), -1)
+        ids, packed = [], []
+        for event in map(decode, values):
+            ids.append(event.id)
+            packed.append(pack(*astuple(event.features)))
+        return ids, np.frombuffer(b"".join(packed)).reshape(len(ids), -1)
 
     return decoded
 
@@ -191,6 +194,7 @@ LOOPS = {
 
 def main(name, broker, source, sink, features, classes):
     names = [f"f{column}" for column in range(int(features))]
+    gc.set_threshold(100_000)
     if name == "quix":
         return quix(names, broker, source, sink)
     loop, answer = LOOPS[name]

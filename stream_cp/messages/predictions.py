@@ -1,14 +1,14 @@
 """The prediction message, built for a whole batch at once."""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat, starmap
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Bools, Floats
-from stream_cp.messages.values import struct_with_keys
+from stream_cp.messages.per_class import PerClassWriter
 from stream_cp.model.decider import Decider, Verdicts
 from stream_cp.model.draws import audited
 from stream_cp.settings.scoring import Output
@@ -38,12 +38,14 @@ encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class PredictionWriter:
-    def __init__(self, version: str, decider: Decider, output: Output) -> None:
+    """With `only_json`, the predictions hold ready-made JSON, and are fit for `encode` alone."""
+
+    def __init__(self, version: str, decider: Decider, output: Output, *, only_json: bool = False) -> None:
         self._version, self._policy, self._output = version, decider.policy, output
         self._classes = np.array(decider.classes, dtype=object)
         self._acts = np.array([*decider.acts, None], dtype=object)
         self._singletons = [(name,) for name in decider.classes]
-        self._by_class = struct_with_keys(decider.classes, [float] * len(decider.classes))
+        self._ready_made = PerClassWriter(decider.classes) if only_json else None
 
     def __call__(
         self, ids: Sequence[str], verdicts: Verdicts, revision: int = 0, copied: Sequence[dict[str, Any]] = ()
@@ -76,10 +78,11 @@ class PredictionWriter:
         return list(map(Prediction, *columns))
 
     def _per_class(self, values: Floats, shown: Bools | None) -> Iterable[Any]:
-        if shown is None and self._by_class:
-            return starmap(self._by_class, values.tolist())
         if shown is None:
-            shown = np.ones(values.shape, dtype=bool)
+            every = repeat(self._classes.tolist())
+            return (
+                self._ready_made(values) if self._ready_made else map(dict, map(zip, every, values.tolist()))
+            )
         names = _split(self._classes[shown.nonzero()[1]], shown)
         return map(dict, map(zip, names, _split(values[shown], shown)))
 

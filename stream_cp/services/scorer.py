@@ -168,7 +168,9 @@ class Scorer:
     def _serve(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self._decider = bundle.decider(self._overrides)
-        self._writer = predictions.PredictionWriter(bundle.version, self._decider, self._output)
+        self._writer = predictions.PredictionWriter(
+            bundle.version, self._decider, self._output, only_json=self._encode is predictions.encode
+        )
 
 
 def _tracing(headers: Headers) -> Headers:
