@@ -10,9 +10,9 @@ from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, Rows, class_indices
 from stream_cp.training.adam import Adam
 
-_BATCH, _STEPS, _FIRST_STEPS = 128, 60, 300
+_BATCH, _STEPS, _FIRST_STEPS = 128, 60, 150
 _RATE, _FIRST_RATE = 1e-3, 3e-3
-_NOISE, _SMOOTHING = 0.05, 0.01
+_NOISE, _SMOOTHING = 0.05, 0.005
 _MEMORIES = np.array([1.5, 4.0, 16.0])
 """The mean ages of the rows that are drawn, in refreshes: a mix, as no one knows how fast a stream moves."""
 

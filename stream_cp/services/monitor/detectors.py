@@ -56,7 +56,7 @@ class Promise:
         """`tally` counts the seal's earlier outcomes at each depth, which narrow what its luck can explain."""
         # Each array ends with an entry for an unknown class, so that the index -1 finds it.
         self.deltas = np.append(deltas, np.median(deltas))
-        self.mondrian, self.tally = len(rows) > 1, tally
+        self.mondrian = len(rows) > 1
         self.worst_by_class = worst_miss_rate(rows, deltas, _SEAL_RISK / len(rows))
         self._levels = self.deltas[:, None] * _FRACTIONS
         # Under Mondrian the tables' luck averages out, so all classes together are held to the pooled rows.
@@ -79,6 +79,8 @@ class Misses(Struct):
     truth: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
     depths: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
     tally: np.ndarray = field(default_factory=lambda: np.zeros(len(_FRACTIONS) + 1, np.int64))
+    settled: np.ndarray = field(default_factory=lambda: np.zeros(len(_FRACTIONS) + 1, np.int64))
+    """The tally as the promise in force took it."""
     delta: float = 0.0
     """What the tally was counted at."""
 
@@ -151,7 +153,8 @@ class ClassMisses(Struct):
         if self.evidence[worst].max() < bar + np.log(len(_ODDS)) or not self.run[0, worst]:
             return None
         self.evidence[worst] = NO_EVIDENCE
-        count, lost, span = self.run[:, worst]
+        count, lost, span = self.run[:, worst].tolist()
+        self.run[:, worst] = 0
         seen = (
             f'before tracking, raw coverage of the class "{classes[worst]}" was {1 - lost / count:.3f} '
             f"over its last {count:.0f} labels"

@@ -2,7 +2,8 @@
 
 Each is reduced to a few shares, such as the share of values above its first median. A block of events is
 compared with the blocks before it, allowing both for chance and for how much those blocks differed, so a
-feature that always moves is not news.
+feature that always moves is not news. After a warning it learns the new range, for longer each time, so a
+stream that never rests is soon left in peace.
 """
 
 from collections import Counter
@@ -21,6 +22,8 @@ _FIRST_ROWS = 32
 _ROWS_A_CALL = 64
 _VECTOR_ELEMENTS = 32
 _MARKS = 4
+_WEEK = 7 * 86_400.0
+"""A warning that comes this long after the last is treated as the first."""
 
 
 class Shares(Struct):
@@ -29,6 +32,8 @@ class Shares(Struct):
     counts: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
+    last: np.ndarray | None = None
+    """The block before, which joins the reference late: a change may have begun in it, too late to show."""
     rows: int = 0
     blocks: int = 0
 
@@ -36,13 +41,13 @@ class Shares(Struct):
     def start(cls, columns: int) -> Self:
         return cls(*np.zeros((3, columns, _MARKS)))
 
-    def learn(self, marks: Bools, risk: float) -> Floats | None:
+    def learn(self, marks: Bools, patience: int, risk: float) -> Floats | None:
         """When a block ends, how far each column has moved: 0 for one that is within its range."""
         self.counts, self.rows = self.counts + marks.sum(axis=0), self.rows + len(marks)
         if self.rows < _BLOCK:
             return None
         shares, moved, blocks = self.counts / self.rows, None, self.blocks
-        if blocks >= _REFERENCE_BLOCKS:
+        if blocks >= patience:
             mean = self.sums / blocks
             variance = (self.squares - blocks * mean**2) / (blocks - 1)
             unrest = np.sqrt(np.maximum(variance - mean * (1 - mean) / _BLOCK, 0))
@@ -50,8 +55,13 @@ class Shares(Struct):
             chance = np.sqrt(np.log(2 * shares.size * blocks**2 / risk) * (1 + 1 / blocks) / (2 * _BLOCK))
             distance = np.abs(shares - mean)
             moved = np.where(distance > chance + 3 * unrest, distance, 0).max(axis=1)
-        self.sums, self.squares = self.sums + shares, self.squares + shares**2
-        self.counts, self.rows, self.blocks = np.zeros_like(shares), 0, blocks + 1
+        if self.last is not None:
+            self.sums, self.squares, self.blocks = (
+                self.sums + self.last,
+                self.squares + self.last**2,
+                blocks + 1,
+            )
+        self.counts, self.rows, self.last = np.zeros_like(shares), 0, shares
         return moved
 
 
@@ -66,7 +76,9 @@ class EarlyWarning(Struct):
     cuts: np.ndarray | None = None
     commonest: np.ndarray | None = None
     model: str = ""
-    quiet_until: int = 0
+    patience: int = _REFERENCE_BLOCKS
+    """The blocks that a reference needs before anything is compared with it."""
+    warned: float = 0.0
     moved: dict[str, float] = {}
 
     @classmethod
@@ -92,9 +104,9 @@ class EarlyWarning(Struct):
             self.model, self.scores = observations.source.model, Shares.start(1)
         numbers, categories = rows.numbers[:, :, None], rows.categories[:, :, None]
         marks = np.dstack([numbers > self.cuts, np.isnan(numbers)]), categories == self.commonest
-        features = self.features.learn(np.concatenate(marks, axis=1), risk / 2)
+        features = self.features.learn(np.concatenate(marks, axis=1), self.patience, risk / 2)
         credibility = observations.sealed[picked].max(axis=1)[:, None, None]
-        scores = self.scores.learn(credibility > np.array([2e5, 4e5, 6e5, 8e5]), risk / 2)
+        scores = self.scores.learn(credibility > np.array([2e5, 4e5, 6e5, 8e5]), self.patience, risk / 2)
 
         moved: dict[str, float] = {}
         if features is not None:
@@ -104,10 +116,11 @@ class EarlyWarning(Struct):
             moved = {f'"{name}"': share for name, share in self.moved.items()}
         if scores is not None and scores.any():
             moved = {"the model's credibility": scores[0]} | moved
-        if not moved or self.features.blocks < self.quiet_until:
+        if not moved:
             return None
-        # Each warning doubles the wait for the next, so a stream that never rests is soon left in peace.
-        self.quiet_until = 2 * self.features.blocks
+        now = float(observations.times[-1])
+        self.patience = 4 * (self.patience if now < self.warned + _WEEK else _REFERENCE_BLOCKS)
+        self.features, self.scores, self.warned = Shares.start(len(self.names)), Shares.start(1), now
         shown = ", ".join(f"{name} ({share:.0%})" for name, share in list(moved.items())[:6])
         more = f" and {len(moved) - 6} more" if len(moved) > 6 else ""
         return Finding(f"a share of recent events moved in {shown}{more}", "values like those before", 0)

@@ -12,6 +12,7 @@ from stream_cp.maths.conformal import P_UNITS
 from stream_cp.maths.tracker import Ledger, Recent
 from stream_cp.messages.columns import pack, unpack
 from stream_cp.messages.internal import Alarm, Observations, Outcomes, Thresholds
+from stream_cp.model.schema import Schema
 from stream_cp.model.seal import Seal
 from stream_cp.services.monitor.detectors import ClassMisses, Finding, Misses, NewClasses, Promise, Sizes
 from stream_cp.services.monitor.flight import Flight
@@ -24,13 +25,13 @@ _MAIN_SHARE, _MINOR_SHARE = 0.6, 0.1
 """Of the false-alarm budget: for the misses, and for each of ADWIN, classes, sizes and the early warning."""
 _BATCH = 512
 _LAPSE = 5000
-"""An alarm stands until its detector has been silent for this many labels."""
+"""An alarm stands until its detector has been silent for this many labels, or longer if it was slow to speak."""
 
 
 class _Standing(msgspec.Struct):
     alarm: Alarm
     began: int
-    confirmed: int
+    lapses: int
 
 
 class _State(msgspec.Struct):
@@ -57,20 +58,23 @@ def family(seal: Seal) -> str:
 
 class Watch:
     _seal: Seal
+    _schema: Schema
     _state: _State
 
     def __init__(
         self, manifest: Manifest, seal: Seal, settings: Watching, others: Sequence["Watch"] = ()
     ) -> None:
-        """It shares the ledger of the `others`, and the recent scores of any that sealed the same student."""
+        """With the `others` it shares what outlasts a seal: the ledger, the early warning, a student's scores."""
+        alike = [other for other in others if other._schema == manifest.schema]
         kin = [other for other in others if family(other._seal) == family(seal)]
         self._classes, self._seal, self._settings = manifest.classes, seal, settings
         self._state = _State(
             others[-1]._state.ledger if others else Ledger(),
             kin[-1]._state.recent if kin else Recent.start(len(seal.rows)),
             ClassMisses.start(len(manifest.classes)),
-            EarlyWarning.start(manifest.schema),
+            alike[-1]._state.warning if alike else EarlyWarning.start(manifest.schema),
         )
+        self._schema = manifest.schema
         self._groups = manifest.classes if seal.mondrian else ("",)
         self._accounts = self._state.ledger.accounts(self._groups)
         self._promised: Promise | None = None
@@ -120,11 +124,14 @@ class Watch:
         return pack(self._state)
 
     def restore(self, saved: bytes) -> None:
-        ledger, state = self._state.ledger, unpack(saved, _State)
-        # The ledger is restored in place, as other watches share it.
-        for name in Ledger.__struct_fields__:
-            setattr(ledger, name, getattr(state.ledger, name))
-        self._state, state.ledger, self._accounts = state, ledger, ledger.accounts(self._groups)
+        state = unpack(saved, _State)
+        # What other watches may share is restored in place.
+        for part in ("ledger", "recent", "warning"):
+            shared = getattr(self._state, part)
+            for name, value in msgspec.structs.asdict(getattr(state, part)).items():
+                setattr(shared, name, value)
+            setattr(state, part, shared)
+        self._state, self._accounts = state, state.ledger.accounts(self._groups)
         self._promised, self._adwin = None, self._new_adwin()
         depths = state.misses.depths
         for depth in depths[max(len(depths) - (state.flight.labels - state.adwin_since), 0) :].tolist():
@@ -168,14 +175,14 @@ class Watch:
         standing, labels, raised = self._state.standing, self._state.flight.labels, []
         for kind, finding in findings.items():
             if finding and kind in standing:
-                standing[kind].confirmed = labels
+                standing[kind].lapses = labels + max(_LAPSE, 4 * finding.onset)
             # Where coverage has fallen, failing classes and growing sets are the same news.
             elif finding and (kind == "new-class" or "coverage" not in standing):
                 raised.append(Alarm(kind, self._seal.id, *finding))
-                standing[kind] = _Standing(raised[-1], labels - finding.onset, labels)
-        self._state.standing = {
-            k: entry for k, entry in standing.items() if labels - entry.confirmed < _LAPSE
-        }
+                standing[kind] = _Standing(
+                    raised[-1], labels - finding.onset, labels + max(_LAPSE, 4 * finding.onset)
+                )
+        self._state.standing = {k: entry for k, entry in standing.items() if labels < entry.lapses}
         return raised
 
     def _promise(self, policy: Policy) -> Promise:
@@ -183,13 +190,16 @@ class Watch:
         deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self._classes])
         misses, promise = self._state.misses, self._promised
         if misses.delta != deltas[0]:
-            misses.delta, misses.tally = float(deltas[0]), np.zeros_like(misses.tally)
+            misses.delta = float(deltas[0])
+            misses.settled = misses.tally = np.zeros_like(misses.tally)
+        if grown := misses.tally.sum() >= 1.5 * misses.settled.sum() + 500:
+            misses.settled = misses.tally
         if promise is None or (promise.deltas[:-1] != deltas).any():
             # Served p-values are whole millionths, so this is the same cut as δ, and survives their rounding.
             self._state.ledger.include(np.floor(deltas * P_UNITS + 1e-6) / P_UNITS)
-        elif misses.tally.sum() < 1.5 * promise.tally.sum() + 500:
+        elif not grown:
             return promise
-        self._promised = Promise(deltas, self._seal.rows, misses.tally)
+        self._promised = Promise(deltas, self._seal.rows, misses.settled)
         return self._promised
 
     def _new_adwin(self) -> ADWIN:

@@ -145,7 +145,7 @@ class Recalibrator:
 
         bundle = self._add(challenger, challenger.model, champion.bundle)
         new_seal = bundle.manifest.seal != champion.bundle.manifest.seal
-        if new_seal:
+        if challenger.step != "refresh":
             self._planner.cool_down()
         alert: Alert | None = None
         if self._settings.approve or champion.pointer.pinned:

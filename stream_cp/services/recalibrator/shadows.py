@@ -1,8 +1,8 @@
 """When to refresh: shadow networks learn all the time, and one goes live only while that is seen to help.
 
 Every round, each shadow answers the new labels before it learns them, so its record is of rows it had not seen.
-One that beats the champion wins a lease of a few rounds, in which it is published each time; beating its own
-earlier self renews the lease. With no wins, nothing is published and the rounds grow longer.
+One that beats the champion is published. After an alarm it also wins a lease of a few rounds, in each of which
+it is published again. With no wins, nothing is published and the rounds grow longer.
 """
 
 from collections import deque
@@ -18,8 +18,11 @@ from stream_cp.training.refresh import newborn, refreshed
 _RECORD, _LEASE, _TRIAL = 8, 8, 4
 """In rounds: what is remembered, what a win earns, and how long a newcomer has to overtake."""
 _PATIENCE, _SLOWEST = 8, 4
+"""The rounds without a win after which rounds grow twice as long, and how many paces they may reach."""
 _ROUT = 0.85
-_JUDGED_PACES = 8
+"""Sets this small beside another model's show that the stream has changed, and not by a little."""
+_RESTLESS, _JUDGED_PACES = 40, 8
+"""In paces: how long after an alarm a win earns a lease, and the most labels that judge one round."""
 
 
 @dataclass(eq=False)
@@ -39,7 +42,7 @@ class Shadows:
         self._newcomer: _Contender | None = None
         self._serving: _Contender | None = None
         self._offer: tuple[Model, bool] | None = None
-        self._lease = self._idle = 0
+        self._lease = self._idle = self._restless_until = self._hurry_until = 0
         self._began = self._at = self._next_birth = position
         self._pace = PACE
         self._onset: int | None = None
@@ -50,11 +53,11 @@ class Shadows:
         return self._lease > 0 or self._onset is not None or bool(self._newcomer and self._newcomer.floor)
 
     def due(self, position: int) -> bool:
-        return position - self._at >= self._pace * self._slowness
+        return position - self._at >= self._stride
 
     def alarm(self, onset: int) -> None:
         """Asks for a newcomer that knows only what came after the onset, in case the past now misleads."""
-        self._idle, self._onset = 0, onset
+        self._idle, self._onset, self._restless_until = 0, onset, self._at + _RESTLESS * self._pace
 
     def round(self, scene: Scene) -> Challenger | None:
         self._settle_offer(scene.model)
@@ -66,6 +69,8 @@ class Shadows:
         self._choose_leader(scene)
         win = self._win(scene)
         self._idle = 0 if win else self._idle + 1
+        if win and win.size < _ROUT * win.champion_size:
+            self._hurry_until = end + _TRIAL * self._pace
 
         for shadow in filter(None, (self._leader, self._newcomer)):
             self._teach(shadow, scene)
@@ -73,8 +78,11 @@ class Shadows:
         return self._publish(scene, win) if win or self._lease else None
 
     @property
-    def _slowness(self) -> int:
-        return min(1 << self._idle // _PATIENCE, _SLOWEST)
+    def _stride(self) -> int:
+        """The labels between rounds: fewer just after a shock, and more while nothing is won."""
+        if self._at < self._hurry_until:
+            return self._pace // 2
+        return self._pace * min(1 << self._idle // _PATIENCE, _SLOWEST)
 
     def _settle_offer(self, champion: Model) -> None:
         if self._offer is None:
@@ -83,7 +91,9 @@ class Shadows:
         if champion.student is not offered.student:
             self._lease = 0
             return
-        self._serving, self._lease = self._leader, _LEASE if won else self._lease - 1
+        # On a stream that has raised no alarm, a win comes of more labels, and needs no sequel.
+        earned = _LEASE if self._at < self._restless_until else 0
+        self._serving, self._lease = self._leader, earned if won else self._lease - 1
         if won or not self._lease:
             self._anchor = _Contender(champion)
 
@@ -110,7 +120,7 @@ class Shadows:
         return None
 
     def _teach(self, shadow: _Contender, scene: Scene) -> None:
-        model, pace = shadow.model, self._pace * self._slowness
+        model, pace = shadow.model, self._stride
         assert isinstance(model.student, Network)
         data, balanced = scene.data(shadow.floor), model.seal.mondrian
         student = refreshed(model.student, model.classes, data, scene.rng, pace=pace, balanced=balanced)
@@ -121,7 +131,7 @@ class Shadows:
         wanted = self._onset is not None or (window.end >= self._next_birth and not self._newcomer)
         if not wanted or window.end - max(floor, window.start) < 0.8 * self._pace:
             return
-        classes, pace = window.span().classes(self._leader.model.classes), self._pace * self._slowness
+        classes, pace = window.span().classes(self._leader.model.classes), self._stride
         balanced = scene.model.seal.mondrian
         student = newborn(classes, scene.data(floor), scene.rng, pace=pace, balanced=balanced)
         self._newcomer = _Contender(replace(scene.model, classes=classes, student=student), floor)

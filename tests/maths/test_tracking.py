@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from stream_cp.maths.conformal import round_up
+from stream_cp.maths.tracker import LEVELS, Ledger, Recent
+from stream_cp.maths.tracking import tracked_p_values
+
+GRID = np.array(LEVELS)
+
+
+@pytest.mark.parametrize("groups", [1, 5])
+@pytest.mark.parametrize("decimals", [0, 8], ids=["tied", "distinct"])
+def test_a_p_value_is_above_a_level_exactly_when_the_score_is_within_its_threshold(groups, decimals):
+    rng = np.random.default_rng(0)
+    thresholds = -np.sort(rng.normal(0, 3, (groups, len(GRID))).round(decimals))
+    edges = np.broadcast_to(thresholds.T, (len(GRID), 5))
+    scores = np.vstack([rng.normal(0, 9, (500, 5)), edges, np.nextafter(edges, 99), [[-64] * 5, [64] * 5]])
+    scores.sort(axis=0)
+
+    p = round_up(tracked_p_values(scores, GRID, thresholds))
+
+    assert ((p[:, :, None] > GRID) == (scores[:, :, None] <= thresholds)).all()
+    assert (np.diff(p, axis=0) <= 0).all()
+    assert ((p > 0) & (p <= 1)).all()
+
+
+def track(scores, delay, batch=50):
+    """The emitted p-values, when the seal takes the scores to be standard logistic."""
+    ledger, recent, sealed = Ledger(), Recent.start(1), np.log(1 / GRID - 1)[None]
+    accounts, thresholds, p = ledger.accounts([""]), sealed, np.empty(len(scores))
+    for start in range(0, len(scores), batch):
+        p[start : start + batch] = tracked_p_values(scores[start : start + batch, None], GRID, thresholds)[
+            :, 0
+        ]
+        if start >= delay:
+            due, groups = slice(start - delay, start - delay + batch), np.zeros(batch, int)
+            ledger.learn(groups, p[due], delay + batch)
+            recent.learn(groups, scores[due], ledger.late(accounts))
+            thresholds = ledger.thresholds(accounts, recent.estimate(GRID, sealed, ledger.late(accounts)))
+            assert (np.diff(thresholds) <= 0).all()
+    return p
+
+
+TIME = np.arange(40_000)
+SHIFTS = {
+    "still": 0 * TIME,
+    "jump": 8 * (TIME > 5000),
+    "ramp": TIME / 3000,
+    "swings": 1.5 * np.sign(np.sin(TIME / 400)),
+}
+
+
+@pytest.mark.parametrize("delay", [100, 1000])
+@pytest.mark.parametrize("shift", SHIFTS)
+def test_every_level_is_met_in_the_long_run(shift, delay):
+    p = track(np.random.default_rng(1).logistic(size=len(TIME)) + SHIFTS[shift], delay)
+
+    # A debt is repaid over about 2,000 labels, so that many are as good as untracked: a twentieth of the run.
+    excess = (p[:, None] <= GRID).mean(axis=0) - GRID
+    assert excess.max() < 0.025
+    assert excess[GRID < 0.5].min() > -0.025
+    assert abs((p <= 0.1).mean() - 0.1) < 0.01
+
+
+def test_a_long_delay_does_not_make_coverage_swing():
+    p = track(np.random.default_rng(2).logistic(size=60_000), delay=5000, batch=250)
+
+    assert np.abs((p <= 0.1).reshape(-1, 2000).mean(axis=1) - 0.1).max() < 5 * np.sqrt(0.09 / 2000)
+
+
+def test_over_coverage_is_not_saved_up_to_be_spent_on_misses():
+    rng = np.random.default_rng(3)
+    p = track(np.concatenate([np.full(20_000, -20.0), rng.logistic(size=5000)]), delay=100)
+
+    assert (p[:20_000] > 0.1).mean() > 0.9
+    assert (p[21_000:] <= 0.1).mean() < 0.15
