@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-import msgspec
 from numpy.typing import ArrayLike
 
 from stream_cp.api import arguments
@@ -39,7 +38,7 @@ class LoadedModel:
         rows = self._features.rows([self._values(features)])
         for cause in self._features.overflows(rows).values():
             raise UserError(cause)
-        return _plain(self._predictor.predict_rows(rows, [id])[0])
+        return self._predictor.predict_rows(rows, [id])[0]
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
@@ -48,7 +47,7 @@ class LoadedModel:
         if not hasattr(frame, "columns"):
             raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
         rows = Table.from_frame(frame).rows(self._schema)
-        return list(map(_plain, self._predictor.predict_rows(rows, arguments.row_ids(ids, len(rows)))))
+        return self._predictor.predict_rows(rows, arguments.row_ids(ids, len(rows)))
 
     def _values(self, features: Any) -> Values:
         # The full reader takes longer than the model does, so it is kept for the records that need it.
@@ -79,9 +78,3 @@ def stored_predictor(
     bundle = Store(os.fspath(store)).choose(None if version is None else str(version))
     with arguments.errors_without_flags():
         return Predictor(bundle, overrides, output)
-
-
-def _plain(prediction: Prediction) -> Prediction:
-    prediction.possibility, prediction.set = msgspec.to_builtins(prediction.possibility), list(prediction.set)
-    prediction.p_values = msgspec.to_builtins(prediction.p_values)
-    return prediction

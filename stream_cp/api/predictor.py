@@ -19,6 +19,5 @@ class Predictor:
         self._writer = PredictionWriter(bundle.version, self._decider, output)
 
     def predict_rows(self, rows: Rows, ids: Sequence[str]) -> list[Prediction]:
-        """The predictions are fit to be encoded, but hold structs in place of dicts."""
         scored = self.bundle.model(rows, ids)
         return self._writer(ids, self._decider(scored.top, scored.sealed))

@@ -12,12 +12,11 @@ from stream_cp.api.loaded import stored_predictor
 from stream_cp.api.predictor import Predictor
 from stream_cp.errors import UserError
 from stream_cp.model.model import Model
-from stream_cp.model.network import Network
 from stream_cp.model.seal import Seal
 from stream_cp.settings.scoring import Output
 from stream_cp.store.bundle import Bundle, Manifest
+from stream_cp.store.store import student_of
 from stream_cp.tables.table import Table
-from stream_cp.training.students import load_student
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -39,13 +38,8 @@ class _Shipment(msgspec.Struct):
     output: Output
 
     def predictor(self) -> Predictor:
-        manifest, schema, classes = self.manifest, self.manifest.schema, self.manifest.classes
-        student = (
-            Network.load(self.student)
-            if manifest.recipe.student == "network"
-            else load_student(self.student, manifest.recipe, schema, classes)
-        )
-        model = Model(schema, classes, student, manifest.score, Seal.load(self.seal))
+        manifest, student = self.manifest, student_of(self.manifest, self.student)
+        model = Model(manifest.schema, manifest.classes, student, manifest.score, Seal.load(self.seal))
         return Predictor(Bundle(manifest, model), self.overrides, self.output)
 
 

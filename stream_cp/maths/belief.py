@@ -26,7 +26,7 @@ def normalise(p_values: ArrayLike, method: Normalisation = "top", *, top: Ints |
         possibility = np.divide(possibility, largest, out=np.ones_like(possibility), where=largest > 0)
     elif method == "yager":
         possibility = np.minimum(possibility + (1 - possibility.max(axis=-1, keepdims=True)), 1)
-    np.put_along_axis(possibility, highest[..., None], 1.0, axis=-1)
+    possibility[highest[..., None] == np.arange(possibility.shape[-1])] = 1.0
     return possibility
 
 

@@ -72,7 +72,7 @@ class FeatureReader:
     def overflows(self, rows: Rows) -> dict[int, str]:
         """The rows that hold a number too large for any model, each with its cause."""
         too_large = np.abs(rows.numbers) > MAX_MAGNITUDE
-        if not too_large.any():
+        if not np.count_nonzero(too_large):
             return {}
         names = [feature.name for feature in self._numeric for _ in range(feature.width)]
         return {

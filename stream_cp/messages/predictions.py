@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Bools, Floats
+from stream_cp.maths.conformal import P_UNITS
 from stream_cp.messages.per_class import PerClassWriter
 from stream_cp.model.decider import Decider, Verdicts
 from stream_cp.model.draws import audited
@@ -44,7 +45,6 @@ class PredictionWriter:
         self._version, self._policy, self._output = version, decider.policy, output
         self._classes = np.array(decider.classes, dtype=object)
         self._acts = np.array([*decider.acts, None], dtype=object)
-        self._singletons = [(name,) for name in decider.classes]
         self._ready_made = PerClassWriter(decider.classes) if only_json else None
 
     def __call__(
@@ -63,7 +63,7 @@ class PredictionWriter:
             self._classes[top].tolist(),
             self._per_class(verdicts.possibility, shown),
             verdicts.p[rows, top].tolist(),
-            (1 - rivals.max(axis=1)).round(6).tolist(),
+            (np.rint(P_UNITS - P_UNITS * rivals[rows, rivals.argmax(axis=1)]) / P_UNITS).tolist(),
             self._sets(verdicts),
             self._acts[verdicts.decision].tolist(),
             absent
@@ -86,11 +86,11 @@ class PredictionWriter:
         names = _split(self._classes[shown.nonzero()[1]], shown)
         return map(dict, map(zip, names, _split(values[shown], shown)))
 
-    def _sets(self, verdicts: Verdicts) -> list[Sequence[str]]:
+    def _sets(self, verdicts: Verdicts) -> list[list[str]]:
         """Each set from most to least possible, the top class first among equals."""
-        sets: list[Sequence[str]] = [self._singletons[top] for top in verdicts.top.tolist()]
-        several = np.flatnonzero(verdicts.sets.sum(axis=1) > 1)
-        if len(several):
+        sets: list[list[str]] = self._classes[verdicts.top, None].tolist()
+        if np.count_nonzero(verdicts.sets) > len(sets):
+            several = np.flatnonzero(verdicts.sets.sum(axis=1) > 1)
             members = verdicts.sets[several]
             row, column = members.nonzero()
             is_rival = column != verdicts.top[several][row]

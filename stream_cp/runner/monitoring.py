@@ -48,7 +48,8 @@ class MonitorRunner:
     _log_due: float = 0.0
 
     def run(self) -> None:
-        self.transport.extend_retention(self.pipeline.topics.observations, retention(self.settings.wait))
+        for topic in (self.pipeline.topics.observations, self.pipeline.topics.examples):
+            self.transport.extend_retention(topic, retention(self.settings.wait))
         lead("monitor", self._term, self.transport, self.pipeline, self.life)
 
     @property

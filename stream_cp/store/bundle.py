@@ -46,6 +46,8 @@ class Manifest(Provenance, frozen=True, kw_only=True):
     score: Score
     seal: str
     checksums: dict[str, str]
+    digest: str = ""
+    """The checksum of the manifest's own file, as it is with this field empty."""
 
 
 @dataclass(frozen=True, eq=False)

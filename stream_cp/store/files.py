@@ -3,13 +3,25 @@
 import os
 import posixpath
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from stream_cp.errors import UserError
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Each fsspec backend has errors of its own for an outage or a missing login."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(f"the model store failed: {type(error).__name__}: {error}") from error
 
 
 class Files:
@@ -21,15 +33,18 @@ class Files:
         # Rebuilt from its parts, so that credentials in the URL never reach a message.
         self.url: str = url if "://" not in url else self._fs.unstrip_protocol(self._root)
 
+    @_as_os_error()
     def names(self, folder: str) -> list[str]:
         try:
             return [posixpath.basename(path) for path in self._fs.ls(f"{self._root}/{folder}", detail=False)]
         except FileNotFoundError:
             return []
 
+    @_as_os_error()
     def read(self, path: str) -> bytes:
         return bytes(self._fs.cat_file(f"{self._root}/{path}"))
 
+    @_as_os_error()
     def create(self, path: str, data: bytes) -> bool:
         """Writes a new file. False if one is there already."""
         try:
@@ -41,6 +56,7 @@ class Files:
             return False
         return True
 
+    @_as_os_error()
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._fs.rm(f"{self._root}/{path}", recursive=True)

@@ -63,9 +63,10 @@ class Store:
             schema=model.schema,
             score=model.score,
             seal=model.seal.id,
-            checksums={name: hashlib.sha256(data).hexdigest() for name, data in parts.items()},
+            checksums={name: _digest(data) for name, data in parts.items()},
         )
-        parts[_MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
+        manifest = msgspec.structs.replace(manifest, digest=_digest(_written(manifest)))
+        parts[_MANIFEST] = _written(manifest)
         for name, data in parts.items():
             self._files.create(f"models/{version}/{name}", data)
         return Bundle(manifest, model)
@@ -91,6 +92,8 @@ class Store:
             manifest = msgspec.json.decode(data, type=Manifest)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise self._refusal(version, f"its manifest is corrupt ({error})") from error
+        if manifest.digest != _digest(data.replace(f'"{manifest.digest}"'.encode(), b'""')):
+            raise self._refusal(version, "its manifest is corrupt or was edited: its checksum differs")
         if manifest.version != version:
             raise self._refusal(version, f"its manifest is that of {manifest.version}")
         return manifest
@@ -106,7 +109,7 @@ class Store:
         manifest = self.manifest(version)
         seal, data = self.seal(manifest), self._part(manifest, _STUDENT)
         try:
-            model = Model(manifest.schema, manifest.classes, _student(manifest, data), manifest.score, seal)
+            model = Model(manifest.schema, manifest.classes, student_of(manifest, data), manifest.score, seal)
             model.check()
         except (ValueError, LookupError, zipfile.BadZipFile) as error:
             raise self._refusal(version, str(error)) from error
@@ -201,7 +204,7 @@ class Store:
 
     def _part(self, manifest: Manifest, name: str) -> bytes:
         data = self._read(manifest.version, name)
-        if hashlib.sha256(data).hexdigest() != manifest.checksums.get(name):
+        if _digest(data) != manifest.checksums.get(name):
             raise self._refusal(manifest.version, f"{name} is corrupt or truncated: its checksum differs")
         return data
 
@@ -217,11 +220,19 @@ class Store:
         return UserError(f"cannot load model {version} from {self.url}: {cause}")
 
 
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _written(manifest: Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest))
+
+
 def _number(version: str) -> int:
     return int(version.partition("-")[0])
 
 
-def _student(manifest: Manifest, data: bytes) -> Student:
+def student_of(manifest: Manifest, data: bytes) -> Student:
     if manifest.recipe.student == "network":
         from stream_cp.model.network import Network
 

@@ -136,7 +136,7 @@ def rewrite(path, change):
         (lambda folder: rewrite(folder / "manifest.json", lambda data: data[:99]), "manifest is corrupt"),
         (
             lambda folder: rewrite(folder / "manifest.json", lambda data: data.replace(b'"cat"', b'"dog"')),
-            "classes",
+            "was edited",
         ),
         (lambda folder: (folder / "manifest.json").write_text('{"format": 99}'), "upgrade stream-cp"),
     ],
@@ -164,9 +164,27 @@ def test_a_bundle_with_other_features_is_refused(tmp_path):
     assert "size, weight" in champion.refusal[1]
 
 
+def test_the_champion_serves_through_an_outage_of_the_store(monkeypatch):
+    champion = Champion(pets.stocked(f"memory://{uuid.uuid4().hex}"))
+
+    def away(*_, **__):
+        raise RuntimeError("no route to the bucket")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(fsspec.filesystem("memory")), "ls", away)
+        champion.follow()
+    assert "no route" in champion.refusal[1]
+    champion.follow()
+    assert champion.refusal is None
+
+
 def test_an_empty_store_says_how_to_fill_it(tmp_path):
     with pytest.raises(UserError, match="stream-cp train"):
         Store(str(tmp_path / "new")).live()
+
+
+def checksum(data):
+    return hashlib.sha256(data).hexdigest().encode()
 
 
 @settings(max_examples=400)
@@ -176,15 +194,17 @@ def test_a_bundle_with_any_bytes_changed_loads_or_is_refused(data):
     store = pets.stocked(f"memory://{uuid.uuid4().hex}")
     version, memory = store.live().version, fsspec.filesystem("memory")
     folder = f"{store.url}/models/{version}"
-    name = data.draw(st.sampled_from(["student.bin", "seal.json", "manifest.json"]))
-    damaged = bytearray(memory.cat(f"{folder}/{name}"))
+    files = {name: memory.cat(f"{folder}/{name}") for name in ("student.bin", "seal.json", "manifest.json")}
+    manifest = json.loads(files["manifest.json"]) | {"digest": ""}
+    name = data.draw(st.sampled_from(list(files)))
+    files["manifest.json"] = json.dumps(manifest).encode()
+    damaged = files[name] = bytearray(files[name])
     for _ in range(data.draw(st.integers(1, 3))):
         damaged[data.draw(st.integers(0, min(len(damaged), 1500) - 1))] = data.draw(st.integers(0, 255))
-    manifest = json.loads(memory.cat(f"{folder}/manifest.json"))
-    manifest["checksums"][name] = hashlib.sha256(damaged).hexdigest()
-    memory.pipe(
-        {f"{folder}/manifest.json": json.dumps(manifest).encode(), f"{folder}/{name}": bytes(damaged)}
-    )
+    old = manifest["checksums"].get(name, "no checksum").encode()
+    unsigned = bytes(files["manifest.json"]).replace(old, checksum(damaged))
+    files["manifest.json"] = unsigned.replace(b'"digest": ""', b'"digest": "%s"' % checksum(unsigned))
+    memory.pipe({f"{folder}/{name}": bytes(content) for name, content in files.items()})
     try:
         p = store.load(version).model(pets.draw(5).rows, list("abcde")).sealed
     except UserError as error:
