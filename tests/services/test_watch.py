@@ -116,7 +116,7 @@ def test_a_class_of_three_in_a_thousand_is_tracked_at_its_own_level():
     assert (fraud.sealed > 70_000).mean() < 0.5
     assert within_sampling_error(fraud.raw_covered[100:], 0.93)
     assert within_sampling_error(outcomes.raw_covered[outcomes.truth == 0], 0.9)
-    assert kinds(simulation) == ["class-coverage"]
+    assert kinds(simulation) == ["class-coverage", "set-size"]
 
 
 def test_a_new_seal_repays_the_misses_of_the_one_before():

@@ -167,7 +167,8 @@ class Watch:
             if adwin.drift_detected:
                 state.adwin_since = state.flight.labels + place
                 count = min(int(adwin.width) - place, len(state.misses.depths))
-                if adwin.estimation > 1.25 * promise.deltas[state.misses.truth[-count:]].mean():
+                before, allowed = state.misses.depths[:-count] > 0, promise.deltas[state.misses.truth].mean()
+                if len(before) and adwin.estimation > max(before.mean(), 1.25 * allowed):
                     finding = state.misses.finding(promise, count)
         return finding
 
