@@ -23,7 +23,9 @@ class Recipe(Settings, frozen=True):
     raps_penalty: Annotated[float, Meta(gt=0, description="What RAPS adds for each further rank.")] = 0.01
     raps_free_ranks: Annotated[int, Meta(ge=0, description="The ranks that RAPS does not penalise.")] = 2
     mondrian: Annotated[bool, Meta(description="Seal each class apart, so that each one is covered.")] = False
-    ordered: Annotated[bool, Meta(description="Rows are in time order: split by time. `replay` assumes so.")] = False
+    ordered: Annotated[
+        bool, Meta(description="Rows are in time order: split by time. `replay` assumes so.")
+    ] = False
     seed: Annotated[int, Meta(ge=0, lt=2**32, description="One seed gives one split and one teacher.")] = 0
 
     @property

@@ -200,7 +200,7 @@ def test_a_bundle_with_any_bytes_changed_loads_or_is_refused(data):
     files["manifest.json"] = json.dumps(manifest).encode()
     damaged = files[name] = bytearray(files[name])
     for _ in range(data.draw(st.integers(1, 3))):
-        damaged[data.draw(st.integers(0, min(len(damaged), 1500) - 1))] = data.draw(st.integers(0, 255))
+        damaged[data.draw(st.integers(0, 1500)) % len(damaged)] = data.draw(st.integers(0, 255))
     old = manifest["checksums"].get(name, "no checksum").encode()
     unsigned = bytes(files["manifest.json"]).replace(old, checksum(damaged))
     files["manifest.json"] = unsigned.replace(b'"digest": ""', b'"digest": "%s"' % checksum(unsigned))
