@@ -31,7 +31,11 @@ _LAPSE = 5000
 class _Standing(msgspec.Struct):
     alarm: Alarm
     began: int
-    lapses: int
+    spoke: int
+    lapses: int = 0
+
+    def renew(self, labels: int) -> None:
+        self.spoke, self.lapses = labels, labels + max(_LAPSE, 4 * (labels - self.spoke))
 
 
 class _State(msgspec.Struct):
@@ -175,14 +179,12 @@ class Watch:
     def _raise(self, findings: dict[str, Finding | None]) -> list[Alarm]:
         standing, labels, raised = self._state.standing, self._state.flight.labels, []
         for kind, finding in findings.items():
-            if finding and kind in standing:
-                standing[kind].lapses = labels + max(_LAPSE, 4 * finding.onset)
             # Where coverage has fallen, failing classes and growing sets are the same news.
-            elif finding and (kind == "new-class" or "coverage" not in standing):
+            if finding and kind not in standing and (kind == "new-class" or "coverage" not in standing):
                 raised.append(Alarm(kind, self._seal.id, *finding))
-                standing[kind] = _Standing(
-                    raised[-1], labels - finding.onset, labels + max(_LAPSE, 4 * finding.onset)
-                )
+                standing[kind] = _Standing(raised[-1], labels - finding.onset, labels - finding.onset)
+            if finding and kind in standing:
+                standing[kind].renew(labels)
         self._state.standing = {k: entry for k, entry in standing.items() if labels < entry.lapses}
         return raised
 
