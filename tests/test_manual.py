@@ -73,4 +73,4 @@ def test_the_tutorial_runs(kafka, tmp_path):
     assert "Sent 6,000 events" in out
     assert re.search(r"^2-\w+ ", out, re.M)
     assert len((tmp_path / "predictions.jsonl").read_text().splitlines()) == 1000
-    assert all("<svg" in (tmp_path / name).read_text() for name in ("evaluation.html", "replay.html"))
+    assert all("image/svg" in (tmp_path / name).read_text() for name in ("evaluation.html", "replay.html"))

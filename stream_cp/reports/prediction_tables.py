@@ -12,18 +12,18 @@ from stream_cp.messages.predictions import Prediction, encode
 
 _ALWAYS = pl.Schema(
     {
-        "id": pl.String,
-        "model": pl.String,
-        "revision": pl.Int64,
-        "delta": pl.Float64,
-        "prediction": pl.String,
-        "credibility": pl.Float64,
-        "belief": pl.Float64,
+        "id": pl.String(),
+        "model": pl.String(),
+        "revision": pl.Int64(),
+        "delta": pl.Float64(),
+        "prediction": pl.String(),
+        "credibility": pl.Float64(),
+        "belief": pl.Float64(),
         "set": pl.List(pl.String),
-        "decision": pl.String,
+        "decision": pl.String(),
     }
 )
-_IF_ASKED = pl.Schema({"acts": pl.List(pl.String), "sparse": pl.Float64, "audit": pl.Boolean})
+_IF_ASKED = pl.Schema({"acts": pl.List(pl.String), "sparse": pl.Float64(), "audit": pl.Boolean()})
 _BY_CLASS = ("possibility", "p_values", "class_delta")
 
 
