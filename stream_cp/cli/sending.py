@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_cp.cli.options import Given
+from stream_cp.cli.wire import encoders
 from stream_cp.errors import UserError
 from stream_cp.messages import dead_letters
 from stream_cp.reports.terminal import progress, say
@@ -33,9 +34,10 @@ log = logging.getLogger(__name__)
 
 def send_file(path: str, given: Given) -> None:
     stream, topics = _stream(path, given), given[Pipeline].topics
+    framed = encoders(given, event=topics.events, label=topics.labels)
     with _connected(given, "feed") as transport, closing(transport.writer()) as writer, progress() as bar:
         task = bar.add_task("Sending", total=len(stream))
-        for sent in feed(stream, writer, topics, given[Sending].rate):
+        for sent in feed(stream, writer, topics, given[Sending].rate, framed):
             bar.update(task, completed=sent)
     labels = len(stream) - stream.labels.tolist().count(None)
     say(f"Sent {len(stream):,} events to {topics.events}, and {labels:,} labels to {topics.labels}.")

@@ -23,6 +23,7 @@ from stream_cp.settings.connection import Connection
 from stream_cp.settings.labels import Monitoring, OwnScoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
+from stream_cp.settings.registry import Registry, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Delivery, EventFormat, Output
 from stream_cp.settings.watching import Watching
@@ -33,27 +34,29 @@ from stream_cp.transports.connect import connect
 if TYPE_CHECKING:
     from stream_cp.runner.metrics import Readings
 
-_SCORER = (Delivery, Policy, EventFormat, Output)
-_MONITOR = (Monitoring, Watching, MonitorState)
+_SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
+_MONITOR = (Monitoring, Watching, MonitorState, Registry)
 _EVERY = (Pipeline, Connection, Process)
 
 
 def _score(given: Given) -> None:
+    from stream_cp.cli.wire import scorer_codec
     from stream_cp.runner.metrics import of_scorer
     from stream_cp.runner.scoring import run_scorer
     from stream_cp.services.scorer import Scorer
     from stream_cp.store.champion import Champion
 
     life, pipeline, champion = Life(), given[Pipeline], Champion(Store(given[StoreAt].store))
-    scorer = Scorer(champion, pipeline.topics, given.only(Policy), given[EventFormat], given[Output])
+    codec = scorer_codec(given)
+    scorer = Scorer(champion, pipeline.topics, given.only(Policy), given[EventFormat], given[Output], codec)
     transport = _transport(given, "scorer")
     with _service(given, "scorer", life, lambda: of_scorer(scorer), {}):
         run_scorer(scorer, champion, transport, pipeline, given[Delivery], life)
 
 
 def _monitor(given: Given) -> None:
+    from stream_cp.cli.wire import monitor_codec
     from stream_cp.dashboard.history import History
-    from stream_cp.messages.codec import JSON
     from stream_cp.runner.chronicle import Chronicle, dashboard_routes
     from stream_cp.runner.metrics import of_monitor
     from stream_cp.runner.monitoring import MonitorRunner
@@ -65,7 +68,7 @@ def _monitor(given: Given) -> None:
     if given[OptionalStore].store is None and not own.own_scorer:
         raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
     store = None if given[OptionalStore].store is None else _live_store(given)
-    codec = JSON
+    codec = monitor_codec(given)
     scorer = OwnScorer(Champion(store) if store else None, own, codec) if own.own_scorer else None
     runner = MonitorRunner(
         lambda database: Monitor(database, store, pipeline.topics, settings, given[Watching], codec, scorer),

@@ -1,8 +1,11 @@
-"""The commands that turn a file into a stream: `demo`, `replay` and `send`; and `dead-letters`."""
+"""The commands that turn a file into a stream: `demo`, `replay` and `send`; and `dead-letters` and `schema`."""
+
+import json
 
 import click
 
 from stream_cp.cli.options import Given, command
+from stream_cp.messages import schemas
 from stream_cp.settings.commands import (
     AsJson,
     Demo,
@@ -18,6 +21,7 @@ from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.registry import Registry, SchemaLanguage, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, TableFormat
@@ -44,7 +48,7 @@ def replay(data: str, given: Given) -> None:
     replaying.replay_file(data, given)
 
 
-@command(Columns, Sending, OptionalStore, Pipeline, Connection, TableFormat)
+@command(Columns, Sending, OptionalStore, Pipeline, Connection, Registry, Writing, TableFormat)
 @click.argument("data")
 def send(data: str, given: Given) -> None:
     """Feed a file's events, and its labels late, to Kafka.
@@ -54,6 +58,13 @@ def send(data: str, given: Given) -> None:
     from stream_cp.cli import sending
 
     sending.send_file(data, given)
+
+
+@command(SchemaLanguage)
+@click.argument("message", type=click.Choice(list(schemas.MESSAGES)))
+def schema(message: str, given: Given) -> None:
+    """Print the JSON Schema or the Avro schema of a public message."""
+    click.echo(json.dumps(schemas.schema(message, given[SchemaLanguage].schema_format), indent=2))
 
 
 @click.group("dead-letters")
@@ -80,4 +91,4 @@ def _resend(given: Given) -> None:
 dead_letters.add_command(_list)
 dead_letters.add_command(_resend)
 
-COMMANDS = (demo, replay, send, dead_letters)
+COMMANDS = (demo, replay, send, dead_letters, schema)

@@ -9,7 +9,7 @@ from stream_cp.transports.base import Record
 
 class Codec(NamedTuple):
     parse: Callable[[Record], dict[str, Any]]
-    """An event or a label as plain values. Raises `BadMessage` if the message itself is at fault."""
+    """An event or a label as plain values. Raises `BadMessage` if the message is at fault, else `Interrupted`."""
     encode: Callable[[predictions.Prediction], bytes]
 
 

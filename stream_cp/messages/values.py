@@ -14,6 +14,8 @@ from stream_cp.model.schema import MISSING
 MAX_MESSAGE_BYTES = 900_000
 MAX_NAME_LENGTH = 1_000
 MAX_DEPTH = 32
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+FRAME_BYTES = 5
 
 ABSENT: Any = object()
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -28,33 +30,49 @@ class BadMessage(UserError):
 
 
 def parse(value: bytes | None) -> dict[str, Any]:
+    value = within_limit(value)
+    if is_framed(value):
+        raise BadMessage("not JSON, but in the Schema Registry's wire format; set --registry-url to read it")
+    return parse_json(value)
+
+
+def is_framed(value: bytes) -> bool:
+    """Whether it starts with a zero byte and a schema's id, as JSON in UTF-8 never does."""
+    return len(value) >= FRAME_BYTES and value[0] == 0
+
+
+def within_limit(value: bytes | None) -> bytes:
     if value is None:
         raise BadMessage("a tombstone: the message has no value")
     if len(value) > MAX_MESSAGE_BYTES:
         raise BadMessage(f"too large: {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}")
+    return value
+
+
+def parse_json(value: bytes) -> dict[str, Any]:
     try:
         parsed = msgspec.json.decode(value)
     except UnicodeDecodeError as error:
         raise BadMessage("not valid UTF-8") from error
     except RecursionError as error:
-        raise BadMessage(f"nested more than {MAX_DEPTH} deep") from error
+        raise BadMessage(TOO_DEEP) from error
     except msgspec.DecodeError as error:
         hint = "; JSON has no NaN or Infinity, so send null" if _NOT_A_NUMBER.search(value) else ""
         raise BadMessage(f"not valid JSON: {error}{hint}") from error
     if not isinstance(parsed, dict):
         raise BadMessage(f"not a JSON object: {reprlib.repr(parsed)}")
     if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
-        _check_depth(parsed)
+        check_depth(parsed)
     return parsed
 
 
-def _check_depth(parsed: Any) -> None:
+def check_depth(parsed: Any) -> None:
     level = [parsed]
     for _ in range(MAX_DEPTH):
         inside = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
         level = [item for item in inside if isinstance(item, dict | list)]
     if level:
-        raise BadMessage(f"nested more than {MAX_DEPTH} deep")
+        raise BadMessage(TOO_DEEP)
 
 
 def field(record: Mapping[str, Any], path: str) -> Any:
