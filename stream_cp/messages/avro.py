@@ -29,6 +29,8 @@ def reader(text: str, references: Sequence[str] = ()) -> Callable[[bytes], dict[
         is_deep = _shape(schema, named, {}).depth > MAX_DEPTH
     except RecursionError as error:
         raise BadMessage(TOO_DEEP) from error
+    except BadMessage:
+        raise
     except _BAD_SCHEMA as error:
         raise BadMessage(f"its Avro schema is not valid: {error}") from error
     # The compiled reader has no bound on recursion: a long linked list would overflow the C stack.

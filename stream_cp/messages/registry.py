@@ -76,7 +76,9 @@ class SchemaRegistry:
         with self._asking(UserError):
             try:
                 ask = self._client.register_schema_full_response if register else self._client.lookup_schema
-                frame = b"\0" + int(ask(subject, schema).schema_id).to_bytes(FRAME_BYTES - 1)
+                # Normalised, so that a copy registered by hand is found however it was indented.
+                id = ask(subject, schema, normalize_schemas=True).schema_id
+                frame = b"\0" + int(id).to_bytes(FRAME_BYTES - 1)
             except SchemaRegistryError as error:
                 if error.error_code in _NOT_FOUND:
                     raise UserError(
@@ -138,6 +140,8 @@ class SchemaRegistry:
             raise fault(f"{registry} answered HTTP {status}; check it, and --registry-url") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise fault(f"cannot reach {registry}: {error}") from None
+        except UserError:
+            raise
         except (ValueError, TypeError, AttributeError):
             # The client lets these out when a success holds something else, such as a login page.
             raise fault(f"{registry} did not answer as a registry does; check --registry-url") from None
