@@ -126,5 +126,5 @@ def labels_to_alarm(seed, classes, coverage, rows=1000, calm=10_000):
     flipped, began = (0.9 - coverage) / (before - after), simulation.labels
     simulation.alarms.clear()
     while not simulation.alarms and simulation.labels < began + 5000:
-        simulation.learn(simulation.score(*simulation.draw(10, flipped=flipped))[1])
+        simulation.learn(simulation.score(*simulation.draw(5, flipped=flipped))[1])
     return simulation.labels - began

@@ -31,16 +31,13 @@ _BETS = np.array(
         [1, 1.5, 1.5, 1.5, 1.5, 1.5],
         [1, 2.5, 2.5, 2.5, 2.5, 2.5],
         [1, 1.2, 1.4, 1.8, 2.5, 4],
-        [1, 1.3, 1.7, 2.3, 4, 10],
-        [1, 1, 1, 1, 1.5, 10],
+        [1, 1.4, 1.8, 2.6, 4.8, 16],
         [1, 1.1, 1.2, 1.5, 3, 22],
         [1, 3, 5, 8, 15, 30],
     ]
 )
 """How much each bet favours a cover, and a miss at each depth: from a slight fall to confident errors."""
 _ODDS = np.array([1.6, 3.0, 10.0])
-_TOLERATED = 1.1
-"""However many labels show it, a miss rate within this multiple of its level is no cause for alarm."""
 
 
 class Finding(NamedTuple):
@@ -62,8 +59,9 @@ class Promise:
         # Under Mondrian the tables' luck averages out, so all classes together are held to the pooled rows.
         worst = worst_miss_rate(sum(rows), self._levels, _SEAL_RISK)
         if tally.any() and not np.ptp(deltas):
-            known = worst_rate(tally.sum() - tally.cumsum()[:-1], tally.sum(), _SEAL_RISK)
-            worst = np.minimum(worst, np.maximum(known, _TOLERATED * self._levels))
+            # A seal's miss rates are Dirichlet, so over its draws these are the next outcome's very chances.
+            misses = sum(rows) * self._levels + tally.sum() - tally.cumsum()[:-1]
+            worst = np.minimum(worst, np.maximum(misses / (sum(rows) + tally.sum()), self._levels))
         self.returns = depth_returns(worst, _BETS)
         """Classes × depths × bets."""
 

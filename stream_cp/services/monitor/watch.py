@@ -189,13 +189,13 @@ class Watch:
         return raised
 
     def _promise(self, policy: Policy) -> Promise:
-        """Made again when δ changes, and each time the seal's outcomes have grown by half."""
+        """Made again when δ changes, and each time the seal's outcomes have grown by a tenth."""
         deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self._classes])
         misses, promise = self._state.misses, self._promised
         if misses.delta != deltas[0]:
             misses.delta = float(deltas[0])
             misses.settled = misses.tally = np.zeros_like(misses.tally)
-        if grown := misses.tally.sum() >= 1.5 * misses.settled.sum() + 500:
+        if grown := misses.tally.sum() >= 1.1 * misses.settled.sum() + 200:
             misses.settled = misses.tally
         if promise is None or (promise.deltas[:-1] != deltas).any():
             # Served p-values are whole millionths, so this is the same cut as δ, and survives their rounding.
