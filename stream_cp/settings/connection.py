@@ -106,7 +106,7 @@ class Connection(Settings, frozen=True):
         """From its file if one is set, else from its variable. Only a key may lack a password."""
         path: str | None = getattr(self, f"{name}_file")
         flag, variable = f"--{name.replace('_', '-')}-file", f"STREAM_CP_{name.upper()}"
-        value = _read_secret(path, flag) if path else os.environ.get(variable, "")
+        value = read_secret(path, flag) if path else os.environ.get(variable, "")
         if not value and name != "ssl_key_password":
             raise UserError(f"{self.sasl_mechanism} needs a secret and found none; set {variable} or {flag}")
         return value
@@ -114,14 +114,14 @@ class Connection(Settings, frozen=True):
     def options(self) -> dict[str, str]:
         """`kafka_option`, with its secrets read."""
         return {
-            name: _read_secret(value.removeprefix("file:"), f"--kafka-option {name}")
+            name: read_secret(value.removeprefix("file:"), f"--kafka-option {name}")
             if _SECRET_OPTION.search(name)
             else value
             for name, value in self.kafka_option.items()
         }
 
 
-def _read_secret(path: str, flag: str) -> str:
+def read_secret(path: str, flag: str) -> str:
     # The path stays out of these messages, in case it is the secret itself, given by mistake.
     try:
         return Path(path).read_text(encoding="utf-8").rstrip("\r\n")

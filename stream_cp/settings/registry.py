@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from stream_cp.errors import UserError
 from stream_cp.settings.base import Settings
-from stream_cp.settings.connection import _read_secret
+from stream_cp.settings.connection import read_secret
 
 SchemaFormat = Literal["avro", "json-schema"]
 
@@ -46,7 +46,7 @@ class Registry(Settings, frozen=True):
 
     def password(self) -> str:
         path, variable = self.registry_password_file, "STREAM_CP_REGISTRY_PASSWORD"
-        value = _read_secret(path, "--registry-password-file") if path else os.environ.get(variable, "")
+        value = read_secret(path, "--registry-password-file") if path else os.environ.get(variable, "")
         if not value:
             raise UserError(
                 f"--registry-username needs a password; set {variable} or --registry-password-file"
