@@ -3,7 +3,8 @@
 A group is a class under Mondrian; otherwise there is one. Tracking has two parts.
 
 `Recent` estimates where each level's threshold lies: the seal's, moved no further than recent scores demand.
-It never looks at what was emitted, so no delay can make it swing.
+It never looks at what was emitted, so no delay can make it swing. It also knows a floor for each threshold that
+needs no labels: an event whose best score is past a threshold is a miss, whatever its class.
 
 `Ledger` counts the emitted misses beyond each level's share, and aims that much higher until they are repaid.
 A debt pushes its threshold without limit, so it stays bounded, and the long-run share of misses is the level on
@@ -31,6 +32,7 @@ _ROUND_TRIPS, _MISSES = 2, 200
 _MOST_CREDIT = 0.3
 """In log-odds of aim. Over-coverage beyond this is forgiven, so that it never licenses a run of misses."""
 _WINDOW = 0.5
+_FLOOR_EVENTS, _FLOOR_DOUBT = 256, 2.5
 
 
 class Recent(Struct):
@@ -40,6 +42,8 @@ class Recent(Struct):
     kept: np.ndarray
     """How many scores each ring has been given."""
     seen: np.ndarray
+    best: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """The least score of each of the latest events, labelled or not."""
 
     @classmethod
     def start(cls, groups: int) -> Self:
@@ -61,6 +65,18 @@ class Recent(Struct):
         self.scores[groups[picked], slots[picked] % self.scores.shape[1]] = scores[picked]
         self.kept = self.kept + np.bincount(groups[picked], minlength=len(counts))
         self.seen = self.seen + counts
+
+    def observe(self, scores: Floats) -> None:
+        """Takes in events' scores for every class."""
+        best = scores[-_FLOOR_EVENTS:].min(axis=1)
+        self.best = np.concatenate([self.best, best], dtype=np.float32)[-_FLOOR_EVENTS:]
+
+    def floor(self, levels: Floats) -> Floats:
+        """The thresholds below which clearly more than each level's share of events would get an empty set."""
+        expected = len(self.best) * levels
+        rank = np.ceil(expected + _FLOOR_DOUBT * np.sqrt(expected * (1 - levels)) + 0.5).astype(np.intp)
+        falling = np.append(-np.sort(-self.best), -np.inf)
+        return falling[np.minimum(rank, len(self.best))]
 
     def estimate(self, levels: Floats, sealed: Floats, late: Floats) -> Floats:
         """Clips the seal's thresholds into each window's confidence interval, longest window first."""

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stream_cp.maths.conformal import P_UNITS
 from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.watching import Watching
@@ -132,6 +133,21 @@ def test_a_new_seal_repays_the_misses_of_the_one_before():
     after = simulation.run(8000)
 
     assert np.concatenate([before.raw_covered, after.raw_covered]).mean() == pytest.approx(0.9, abs=0.006)
+
+
+def test_a_flood_of_empty_sets_is_stopped_before_its_labels_come():
+    simulation = Simulation(0)
+    simulation.run(4000, delay=2000)
+    # With no signal, many events have no class whose score is within the seal's threshold at this level.
+    level, untracked = 0.3 * P_UNITS, Simulation(0)
+    simulation.run(300, delay=2000, signal=0)
+
+    emitted, sealed = (
+        each.score(*each.draw(20_000, signal=0))[0].p.max(axis=1) <= level for each in (simulation, untracked)
+    )
+
+    # The floor allows 2.5 standard errors of 256 events, and is itself estimated from them.
+    assert emitted.mean() < 0.3 + 5 * np.sqrt(0.21 / 256) < sealed.mean()
 
 
 def test_a_revision_is_published_only_after_something_is_learnt():

@@ -93,6 +93,9 @@ class Watch:
     def observe(self, observations: Observations) -> list[Alarm]:
         """An early warning, if these events complete one. It calls for no repair."""
         self._state.active = True
+        # Under Mondrian an empty set is a miss too, but only its label can say of which class.
+        if self._settings.track and not self._seal.mondrian:
+            self._state.recent.observe(observations.scores)
         risk = 1000 * _MINOR_SHARE / self._settings.labels_per_false_alarm
         finding = self._state.warning.observe(observations, risk) if len(observations) else None
         return [Alarm("shift", self._seal.id, *finding)] if finding else []
@@ -119,7 +122,7 @@ class Watch:
         learnt, levels = int(ledger.labels[accounts].sum()), ledger.levels
         if state.active and learnt > state.published_at:
             estimate = state.recent.estimate(levels, self._seal.thresholds(levels), ledger.late(accounts))
-            scores = ledger.thresholds(accounts, estimate)
+            scores = np.maximum(ledger.thresholds(accounts, estimate), state.recent.floor(levels))
             state.published = Thresholds(self._seal.id, state.flight.publish(), levels, scores)
             state.published_at, state.active = learnt, False
         return state.published
