@@ -1,0 +1,100 @@
+"""Where a scorer's CPU goes, in microseconds an event, as it works through a backlog on a real broker.
+
+python -m benchmarks.stages [--rounds 5] [--client confluent]
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.arena import Arena
+from benchmarks.work import DIGITS, control, hardware, spread
+from stream_cp.messages.events import EventReader
+from stream_cp.model.decider import Decider
+from stream_cp.model.model import Model
+from stream_cp.model.network import Network
+from stream_cp.runner.life import Life
+from stream_cp.runner.scoring import run_scorer
+from stream_cp.services.scorer import Scorer
+from stream_cp.settings.connection import Connection
+from stream_cp.settings.scoring import Delivery
+from stream_cp.store.champion import Champion
+from stream_cp.store.store import Store
+from stream_cp.transports.connect import connect
+from stream_cp.transports.writer import KafkaMember
+from tests.broker import LocalBroker
+
+EVENTS, WARM_UP = 200_000, 20_000
+STAGES = {
+    "Taking events from the client": [(KafkaMember, "poll")],
+    "Decoding and checking JSON": [(EventReader, "read")],
+    "The network": [(Network, "probabilities")],
+    "Scores, p-values and decisions": [(Model, "__call__"), (Scorer, "_tracked"), (Decider, "__call__")],
+    "Writing predictions": [(Scorer, "handle")],
+    "Writing observations": [(Scorer, "_observe")],
+    "Handing records to the client": [(KafkaMember, "send"), (KafkaMember, "commit")],
+}
+REST, ALL = "The client's own threads, and the rest", "All"
+
+
+def measure(arena, client):
+    """Each stage's time, less that of the stages that it calls."""
+    pipeline, life, spent, callers = (
+        arena.new_pipeline(events_topic=arena.topics.events),
+        Life(),
+        Counter(),
+        [],
+    )
+    store = arena.folder / pipeline.name
+    arena.send([[control(pipeline.topics, DIGITS.stock(store, teacher="forest"))]])
+    champion = Champion(Store(str(store)))
+    scorer, marks = Scorer(champion, pipeline.topics), []
+
+    def timed(stage, method):
+        def call(*arguments):
+            if not callers and scorer.counts["events"] >= (0.9 * EVENTS if marks else WARM_UP):
+                marks.append(Counter(spent, **{ALL: time.process_time()}, events=scorer.counts["events"]))
+                if len(marks) > 1:
+                    life.stopping.set()
+            began = time.thread_time()
+            callers.append(stage)
+            result = method(*arguments)
+            spent[callers.pop()] += (took := time.thread_time() - began)
+            spent.subtract(dict.fromkeys(callers[-1:], took))
+            return result
+
+        return call
+
+    with ExitStack() as stack:
+        for stage, methods in STAGES.items():
+            for owner, name in methods:
+                stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
+        run_scorer(scorer, champion, connect(Connection(arena.address, client)), pipeline, Delivery(), life)
+    used = marks[1] - marks[0]
+    used[REST] = used[ALL] - sum(used[stage] for stage in STAGES)
+    return {stage: used[stage] / used["events"] * 1e6 for stage in (*STAGES, REST, ALL)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--client", default="confluent", choices=["kafka-python", "confluent"])
+    arguments = parser.parse_args()
+    with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        arena = Arena(broker.address, Path(folder), DIGITS)
+        arena.fill(EVENTS)
+        rounds = [measure(arena, arguments.client) for _ in range(arguments.rounds)]
+    print(f"{hardware()}, {arguments.client}. The median of {arguments.rounds}, with the range.\n")
+    print("| Stage | µs an event |\n|---|---|")
+    for stage in rounds[0]:
+        print(f"| {stage} | {spread([each[stage] for each in rounds], '.1f')} |")
+
+
+if __name__ == "__main__":
+    main()
