@@ -44,7 +44,7 @@ class LoadedModel:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
         from stream_cp.tables.table import Table
 
-        if not hasattr(frame, "columns"):
+        if hasattr(type(frame), "collect") or not hasattr(frame, "columns"):
             raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
         rows = Table.from_frame(frame).rows(self._schema)
         return self._predictor.predict_rows(rows, arguments.row_ids(ids, len(rows)))

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -17,11 +19,27 @@ from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, TableFormat
 
+if TYPE_CHECKING:
+    from stream_cp.model.model import Model
+    from stream_cp.model.schema import Rows
+
 log = logging.getLogger(__name__)
 
 
 def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def spare_data(data: str, flag: str, path: str | None) -> None:
+    if path and Path(path).exists() and Path(data).exists() and Path(path).samefile(data):
+        raise UserError(f"{flag} {path} would overwrite the data; name another file")
+
+
+def _warn_of(model: "Model", rows: "Rows") -> None:
+    from stream_cp.reports.strangeness import strangeness
+
+    for warning in islice(strangeness(model, rows), 10):
+        log.warning("%s", warning)
 
 
 @contextmanager
@@ -32,8 +50,7 @@ def report_draft(data: str, given: Given) -> Iterator[Path | None]:
     if (path := given[Report].report) is None:
         yield None
         return
-    if Path(path).resolve() == Path(data).resolve():
-        raise UserError(f"--report {path} would overwrite the data; name another file, such as report.html")
+    spare_data(data, "--report", path)
     with draft_of(path) as draft:
         yield draft
     click.echo(f"Wrote the report to {click.format_filename(path)}", err=True)
@@ -76,11 +93,15 @@ def predict(data: str, given: Given) -> None:
     from stream_cp.store.store import Store
     from stream_cp.tables.files import stream_table
 
+    spare_data(data, "--output", given[OutputFile].output)
     bundle = Store(given[StoreAt].store).choose(given[Version].model)
     predictor, done = Predictor(bundle, given.only(Policy), given[Output]), 0
     with prediction_file(given[OutputFile].output) as write:
         for table in stream_table(data, given[TableFormat], batch_rows=4096):
-            write(predictor.predict_rows(table.rows(bundle.model.schema), table.ids(given[Columns].id, done)))
+            rows = table.rows(bundle.model.schema)
+            if not done:
+                _warn_of(bundle.model, rows)
+            write(predictor.predict_rows(rows, table.ids(given[Columns].id, done)))
             done += len(table)
 
 
@@ -101,8 +122,13 @@ def evaluate(data: str, given: Given) -> None:
         bundle.check(given.only(Policy))
         table, columns = with_silence(read_table(data, given[TableFormat]), given), given[Columns]
         rows = labelled_rows(table, given, bundle.model.schema)
+        if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
+            raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
         if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
+            if set(rows.labels.tolist()).isdisjoint(bundle.model.classes):
+                raise UserError(mismatch)
             log.warning("%s", mismatch)
+        _warn_of(bundle.model, rows.rows)
         ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
         trial = evaluation.Trial.run(
             bundle.model,

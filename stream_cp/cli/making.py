@@ -75,6 +75,10 @@ def make(table: Table, store: Store, given: Given, ignore: Iterable[str] = ()) -
         bundle = store.add(
             trained.model, trained.provenance, trained.teacher, trained.exact.seal if trained.exact else None
         )
+    if (before := store.pointer()) and _features(store, before.version) not in (None, data.schema):
+        log.warning(
+            "model %s takes other features, so running scorers keep it until they restart", before.version
+        )
     store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
     for warning in trained.warnings:
         log.warning("%s", warning)
@@ -99,11 +103,22 @@ def seal_logged(table: Table, store: Store, given: Given) -> Bundle:
     return bundle
 
 
+def _features(store: Store, version: str) -> Schema | None:
+    """None for a damaged bundle, which training anew is the way to replace."""
+    try:
+        return store.manifest(version).schema
+    except UserError:
+        return None
+
+
 def _logged_columns(table: Table, prefix: str) -> dict[str, str]:
     """Each class, and the column of its logged probability."""
     found = {name.removeprefix(prefix): name for name in table.columns if name.startswith(prefix)}
     if len(found) < 2:
-        raise UserError(f'{table.name} needs a column "{prefix}CLASS" for each class, and has {len(found)}')
+        raise UserError(
+            f'{table.name} needs a column "{prefix}CLASS" for each class, and has {len(found)}; '
+            "with two classes, add the other as 1 minus the first"
+        )
     return found
 
 

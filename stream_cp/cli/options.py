@@ -193,6 +193,10 @@ def _config(path: str) -> dict[str, Any]:
     """One file may serve every command, so a key is refused only if no command knows it."""
     config = {key.replace("-", "_"): value for key, value in _document(path).items()}
     for key in config.keys() - _every_key:
+        if isinstance(config[key], dict) and _every_key.intersection(config[key]):
+            raise UserError(
+                f"{path} has a section [{key}], but settings go at the top level; remove that line"
+            )
         raise UserError(
             f'{path} sets "{key}", but stream-cp has no such setting; {suggestion(key, _every_key)}'
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream_cp.cli.files import print_json, report_draft
+from stream_cp.cli.files import print_json, report_draft, spare_data
 from stream_cp.cli.making import make
 from stream_cp.cli.options import Given
 from stream_cp.errors import UserError
@@ -37,6 +37,7 @@ _LINES = 24
 
 
 def replay_file(path: str, given: Given) -> None:
+    spare_data(path, "--output", given[OutputFile].output)
     with report_draft(path, given) as draft:
         result = _replay_in_view(path, given)
         if given[AsJson].json:
@@ -86,6 +87,10 @@ def replaying(table: Table, given: Given) -> Iterator[tuple[int, Iterator[Replay
     label_times = _label_times(rest, times, settings)
     if late := np.count_nonzero((label_times - times > monitoring.wait) & np.isfinite(label_times)):
         log.warning("%d labels come after the horizon, and will not be joined; give a longer --horizon", late)
+    if given[Repair].approve and not given[OptionalStore].store:
+        log.warning(
+            "the models that --approve proposes are gone when the replay ends; keep them with --store"
+        )
     ids = rest.ids(columns.id, warmup)
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         store = Store(given[OptionalStore].store or scratch)

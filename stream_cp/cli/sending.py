@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
 import click
 import msgspec
@@ -15,7 +15,7 @@ from stream_cp.errors import UserError
 from stream_cp.messages import dead_letters
 from stream_cp.reports.terminal import progress, say
 from stream_cp.runner.feed import feed
-from stream_cp.runner.letters import read_letters, resend
+from stream_cp.runner.letters import read_letters, resend, unsent_from
 from stream_cp.runner.stream import Stream
 from stream_cp.runner.topics import ensure_topics
 from stream_cp.settings.commands import OptionalStore, Sending
@@ -61,18 +61,28 @@ def _stream(path: str, given: Given) -> Stream:
 
 
 def list_dead_letters(given: Given) -> None:
-    with _connected(given, "letters") as transport:
+    with _with_letters(given) as transport:
+        unsent = unsent_from(transport, given[Pipeline])
         for letters in read_letters(transport, given[Pipeline].topics.dead_letters):
-            click.echo(msgspec.json.Encoder().encode_lines(map(dead_letters.described, letters)), nl=False)
+            lines = [
+                {**dead_letters.described(r), "resent": r.offset < unsent.get((r.topic, r.partition), 0)}
+                for r in letters
+            ]
+            click.echo(msgspec.json.Encoder().encode_lines(lines), nl=False)
 
 
 def resend_dead_letters(given: Given) -> None:
-    with _connected(given, "letters") as transport:
+    with _with_letters(given) as transport:
         sent, skipped = resend(transport, given[Pipeline])
     say(
         f"Sent {sent:,} messages again."
         + (f" Left {skipped:,} that were too large to keep whole." if skipped else "")
     )
+
+
+def _with_letters(given: Given) -> AbstractContextManager[Transport]:
+    """A mistyped --name must not look like a pipeline with no dead letters."""
+    return _connected(given.but(create_topics=False), "letters")
 
 
 @contextmanager

@@ -17,8 +17,9 @@ from typing import Self
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Floats, Ints, Texts
+from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.schema import Rows
+from stream_cp.model.spelling import aliases
 
 _SAMPLE_CELLS = 4_000_000
 _MAX_CATEGORIES = 256
@@ -79,6 +80,14 @@ class Encoder:
         columns = count(len(self.centre) + len(self.gappy))
         return [{value: next(columns) for value in values} for values in self.vocabularies]
 
+    @cached_property
+    def _lookups(self) -> list[dict[str | None, int]]:
+        """With other spellings too: one gap makes a data frame write the category 3 as 3.0."""
+        return [
+            {alias: column for value, column in flags.items() for alias in aliases(value or "")} | flags
+            for flags in self.flags
+        ]
+
     def __call__(self, rows: Rows) -> Floats:
         numbers = self.scaled(rows.numbers)
         first = numbers.shape[1]
@@ -89,7 +98,7 @@ class Encoder:
         if len(self.gappy):
             matrix[:, first : first + len(self.gappy)] = np.isnan(rows.numbers[:, self.gappy])
         if self.flags:
-            values = zip(self.flags, rows.categories.T.tolist(), strict=True)
+            values = zip(self._lookups, rows.categories.T.tolist(), strict=True)
             columns = np.array([[flags.get(v, -1) for v in column] for flags, column in values], np.intp)
             known = columns >= 0
             matrix[known.nonzero()[1], columns[known]] = 1
@@ -115,9 +124,10 @@ class Encoder:
         ramps *= self.ramp_slopes
         return ramps.clip(0, 1, out=ramps)
 
-    def unseen(self, categories: Texts) -> int:
-        values = zip(self.flags, categories.T.tolist(), strict=True)
-        return sum(value is not None and value not in flags for flags, column in values for value in column)
+    def unseen(self, categories: Texts) -> Bools:
+        values = zip(self._lookups, categories.T.tolist(), strict=True)
+        unseen = [[v is not None and v not in flags for v in column] for flags, column in values]
+        return np.array(unseen, bool).T.reshape(categories.shape)
 
 
 def vocabulary(values: Texts, known: tuple[str | None, ...] = ()) -> tuple[str | None, ...]:

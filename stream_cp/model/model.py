@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Ints, Texts
+from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.scores import Score
 from stream_cp.model.draws import Salt, uniform
 from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
@@ -21,8 +21,8 @@ class Student(Protocol):
     def probabilities(self, rows: Rows) -> Floats:
         """Rows × classes, finite for any rows of the schema."""
 
-    def unseen(self, categories: Texts) -> int:
-        """How many of these values are categories that it did not learn."""
+    def unseen(self, categories: Texts) -> Bools:
+        """Which of these values are categories that it did not learn."""
 
     def dump(self) -> bytes:
         """Itself, without pickle."""

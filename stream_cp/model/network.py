@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows
@@ -54,7 +54,7 @@ class Network:
             values += bias
         return values
 
-    def unseen(self, categories: Texts) -> int:
+    def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:

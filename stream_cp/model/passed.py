@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.schema import Rows
 
 
@@ -16,8 +16,8 @@ class Passed:
     def probabilities(self, rows: Rows) -> Floats:
         return np.clip(np.nan_to_num(rows.numbers[:, : self.classes].astype(np.float64)), 0, 1)
 
-    def unseen(self, categories: Texts) -> int:
-        return 0
+    def unseen(self, categories: Texts) -> Bools:
+        return np.zeros(categories.shape, bool)
 
     def dump(self) -> bytes:
         return b""

@@ -65,7 +65,8 @@ class ClassRow(msgspec.Struct, frozen=True):
     coverage_interval: tuple[float, float]
     set_size: float
     review_rate: float
-    recall: float
+    recall: float | None
+    """None if no act bears the class's name."""
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -161,7 +162,11 @@ def _by_class(trial: Trial, sets: _Sets, decisions: Decisions) -> dict[str, Clas
     for index, name in enumerate(trial.model.classes):
         if count := int((own := trial.truth == index).sum()):
             coverage, delta = _mean(sets.covered[own]), float(trial.decider.deltas[index])
-            figures = _mean(sets.sizes[own]), _mean(reviewed[own]), decisions.recall[name]
+            figures = (
+                _mean(sets.sizes[own]),
+                _mean(reviewed[own]),
+                decisions.recall[name] if name in trial.decider.acts else None,
+            )
             rows[name] = ClassRow(count, delta, coverage, wilson_interval(coverage, count), *figures)
     return rows
 

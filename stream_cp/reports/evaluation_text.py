@@ -95,7 +95,7 @@ def _print_classes(result: Evaluation) -> None:
                 between(c.coverage_interval),
                 f"{c.set_size:.2f}",
                 f"{c.review_rate:.1%}",
-                f"{c.recall:.1%}",
+                figure(c.recall, ".1%"),
             )
             for name, c in classes
         ),

@@ -11,6 +11,21 @@ from stream_cp.messages.predictions import Prediction, encode_lines
 
 Write = Callable[[Sequence[Prediction]], object]
 
+_NOT_WRITTEN = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".tsv",
+    ".gz",
+    ".zip",
+    ".zst",
+    ".avro",
+    ".feather",
+    ".arrow",
+    ".html",
+)
+"""Names that promise another format than JSON Lines."""
+
 
 @contextmanager
 def prediction_file(path: str | None) -> Iterator[Write]:
@@ -23,6 +38,8 @@ def prediction_file(path: str | None) -> Iterator[Write]:
 
         with draft_of(path) as draft, prediction_table(draft, csv=path.lower().endswith(".csv")) as write:
             yield write
+    elif (suffix := Path(path).suffix.lower()) in _NOT_WRITTEN:
+        raise UserError(f"cannot write a {suffix} file; end the name in .jsonl, .csv or .parquet")
     else:
         with draft_of(path) as draft, draft.open("wb") as file:
             yield lambda predictions: file.write(encode_lines(predictions))

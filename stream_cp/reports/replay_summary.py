@@ -7,11 +7,13 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.alerts import Alert
+from stream_cp.model.schema import class_indices
 from stream_cp.reports.terminal import figure, say, table
 from stream_cp.runner.replay import Replay, Trace
 from stream_cp.services.monitor.status import Status
 
 WINDOW = 500
+MOST_CLASSES = 10
 
 
 class Standing(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,6 +28,12 @@ class Standing(msgspec.Struct, frozen=True, kw_only=True):
     """The least raw coverage among consecutive windows of 500 labelled events."""
 
 
+class ClassStanding(msgspec.Struct, frozen=True):
+    events: int
+    coverage: float | None
+    never_updated: float | None
+
+
 class Summary(Standing, frozen=True, kw_only=True):
     events: int
     delta: float
@@ -34,6 +42,8 @@ class Summary(Standing, frozen=True, kw_only=True):
     """The models that went live, refreshes included."""
     promotions_by_step: dict[str, int]
     never_updated: Standing
+    by_class: dict[str, ClassStanding]
+    """The least covered first."""
     timeline: list[tuple[int, Alert]]
     monitor: Status
 
@@ -57,6 +67,7 @@ def summarise(replay: Replay) -> Summary:
         promotions=len(replay.swaps),
         promotions_by_step=Counter(step for _, _, step in replay.swaps),
         never_updated=_standing(replay.never_updated),
+        by_class=_by_class(replay),
         timeline=replay.alerts,
         monitor=replay.status,
     )
@@ -71,6 +82,17 @@ def _standing(trace: Trace) -> Standing:
         review_rate=mean(trace.reviewed),
         worst_window=min(windows(trace.raw_covered).tolist(), default=None),
     )
+
+
+def _by_class(replay: Replay) -> dict[str, ClassStanding]:
+    names = sorted(set(replay.labels.tolist()) - {None})
+    truth, found = class_indices(replay.labels, names), {}
+    for index, name in enumerate(names):
+        own = truth == index
+        found[name] = ClassStanding(
+            int(own.sum()), mean(replay.trace.covered[own]), mean(replay.never_updated.covered[own])
+        )
+    return dict(sorted(found.items(), key=lambda item: item[1].coverage or 0))
 
 
 def print_summary(summary: Summary) -> None:
@@ -91,5 +113,16 @@ def print_summary(summary: Summary) -> None:
             for name, r in (("stream-cp", summary), ("never updated", summary.never_updated))
         ),
     )
+    if classes := list(summary.by_class.items()):
+        say()
+        if len(classes) > MOST_CLASSES:
+            say(f"The {MOST_CLASSES} least covered of {len(classes)} classes (--json has all):")
+        table(
+            ("Class", "Events", "Coverage", "Never updated"),
+            (
+                (name, f"{c.events:,}", figure(c.coverage), figure(c.never_updated))
+                for name, c in classes[:MOST_CLASSES]
+            ),
+        )
     if summary.monitor.paused:
         say(f"Tracking and repair are paused: {summary.monitor.paused}.", "yellow")

@@ -19,8 +19,11 @@ def lead(
 
         def session() -> None:
             if not lease.held():
-                life.become("standby")
-                life.stopping.wait(0.1)
+                with closing(transport.reader([pipeline.topics.control], {})) as control:
+                    while life.goes_on() and not lease.held():
+                        life.become("standby", control)
+                        control.poll(1000, 0)
+                        life.stopping.wait(0.1)
                 return
             with closing(transport.writer(fence=name)) as writer:
                 term(writer, lambda: life.goes_on() and lease.held())

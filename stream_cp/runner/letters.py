@@ -7,7 +7,7 @@ import msgspec
 
 from stream_cp.messages.dead_letters import original
 from stream_cp.settings.pipeline import Pipeline
-from stream_cp.transports.base import Partition, Record, Topic, Transport
+from stream_cp.transports.base import MissingTopics, Partition, Record, Topic, Transport
 
 _MARK = b"resent"
 
@@ -21,20 +21,32 @@ def read_letters(
             yield reader.poll(500, 0.1)
 
 
+def unsent_from(transport: Transport, pipeline: Pipeline) -> dict[Partition, int]:
+    """Where the letters begin that have not been sent again."""
+    name = _marks_topic(pipeline)
+    try:
+        transport.ensure_topics([Topic(name)], create=False)
+    except MissingTopics:
+        return {}
+    marks = [mark for marks in read_letters(transport, name) for mark in marks]
+    return (
+        dict(msgspec.json.decode(marks[-1].value or b"", type=list[tuple[Partition, int]])) if marks else {}
+    )
+
+
+def _marks_topic(pipeline: Pipeline) -> str:
+    return f"{pipeline.name}.resent"
+
+
 def resend(transport: Transport, pipeline: Pipeline) -> tuple[int, int]:
     """Sends each letter that has not been sent before, and counts those sent and those that cannot be.
 
     The position reached is kept in a small topic, in the same transaction as the letters.
     """
-    topics, name = pipeline.topics, f"{pipeline.name}.resent"
+    topics, name = pipeline.topics, _marks_topic(pipeline)
     transport.ensure_topics([Topic(name, compacted=True)], create=pipeline.create_topics)
     with closing(transport.writer(fence=name)) as writer:
-        marks = [mark for marks in read_letters(transport, name) for mark in marks]
-        start = (
-            dict(msgspec.json.decode(marks[-1].value or b"", type=list[tuple[Partition, int]]))
-            if marks
-            else {}
-        )
+        start = unsent_from(transport, pipeline)
         # The end is found first, or a letter that comes straight back would go round for ever.
         end = {
             (r.topic, r.partition): r.offset + 1

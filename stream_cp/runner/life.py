@@ -18,9 +18,14 @@ _STALLED_SECONDS = 900.0
 class Life:
     def __init__(self) -> None:
         self.stopping = threading.Event()
-        self.role = "starting"
-        """`starting`, `standby`, `rebuilding` or `active`."""
+        self._role = "starting"
+        self._reader: Reader | None = None
         self._beat = time.monotonic()
+
+    @property
+    def role(self) -> str:
+        """`starting`, `standby`, `rebuilding`, `active` or `disconnected`."""
+        return self._role if self._reader is None or self._reader.in_touch else "disconnected"
 
     def goes_on(self) -> bool:
         """Asked at each turn of a loop, which is also what shows that the loop turns."""
@@ -35,9 +40,11 @@ class Life:
     def ready(self) -> bool:
         return self.role in ("standby", "active") and not self.stopping.is_set()
 
-    def become(self, role: str) -> None:
-        if role != self.role:
-            self.role = role
+    def become(self, role: str, reader: Reader) -> None:
+        """The role holds while `reader` is in touch with the broker: an idle service sends nothing that could fail."""
+        self._reader = reader
+        if role != self._role:
+            self._role = role
             log.info("now %s", role)
 
     def run(self, session: Callable[[], None]) -> None:
@@ -48,7 +55,7 @@ class Life:
             try:
                 session()
             except (Interrupted, OSError) as error:
-                self.role = "starting"
+                self._role = "starting"
                 pause = 0.1 if time.monotonic() - began > 60 else min(2 * pause, _LONGEST_PAUSE)
                 log.warning("interrupted, and will resume from the last commit: %s", error)
                 self.stopping.wait(pause)

@@ -37,7 +37,7 @@ Readings = Iterator[Reading]
 
 
 def of_any_service(life: Life, alerts: Counter[str], posts: Counter[str]) -> Readings:
-    yield Reading("active", "1 at work; 0 while starting, rebuilding or on standby.", life.role == "active")
+    yield Reading("active", "1 at work; 0 in any other state.", life.role == "active")
     yield Reading("alerts_total", "Alerts raised.", _each(alerts, ("info", "warning")), "severity")
     results = _each(posts, ("sent", "failed", "dropped"))
     yield Reading("webhook_alerts_total", "Alerts for the webhook.", results, "result")

@@ -66,18 +66,19 @@ class MonitorRunner:
                 stack.enter_context(closing(self.transport.reader([topic], offsets))): limit
                 for topic, limit in ((self._scored, 1000 if self.own_scorer else 32), (topics.labels, 5000))
             }
+            reader = next(iter(limits))
             merge = Merge(limits, offsets, database.get("time", float) or 0.0)
             # What another monitor has read, it has also answered for.
             rebuilding = author not in (None, database.name)
             if rebuilding:
                 database.mark_sent()
-            self.life.become("rebuilding" if rebuilding else "active")
+            self.life.become("rebuilding" if rebuilding else "active", reader)
             self._send(database, writer)
             while leads():
                 outputs = self._work(monitor, merge, database, leads)
                 if rebuilding and not merge.behind:
                     rebuilding, outputs = False, []
-                    self.life.become("active")
+                    self.life.become("active", reader)
                 outputs = [] if rebuilding else [*outputs, *monitor.control()]
                 monitor.save()
                 database.put("time", merge.now)

@@ -37,7 +37,7 @@ def run_recalibrator(
     def term(writer: Writer, leads: Leads) -> None:
         recalibrator = open_recalibrator()
         with closing(transport.reader([pipeline.topics.examples], {})) as examples:
-            life.become("active")
+            life.become("active", examples)
             while leads():
                 outputs = recalibrator.handle(examples.poll(64, 0.1), time.time())
                 began = time.monotonic()

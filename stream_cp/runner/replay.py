@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Bools, Floats
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.messages.alerts import Alert, read_alert
 from stream_cp.messages.dead_letters import CAUSE
 from stream_cp.messages.predictions import Prediction
@@ -59,6 +59,8 @@ class Replay:
     delta: float
     trace: Trace
     never_updated: Trace
+    labels: Texts
+    """Each event's true class, or None."""
     model: str
     status: Status
     """The monitor's, at most a second old."""
@@ -76,7 +78,8 @@ def replay(stream: Stream, store: Store, loop: Loop = Loop()) -> Iterator[Replay
         first = serving = simulation.scorer.bundle
         decider = first.decider(loop.overrides)
         traces = Trace.empty(len(stream)), Trace.empty(len(stream))
-        result = Replay(decider.policy.delta, *traces, first.version, simulation.monitor.status())
+        truth = np.full(len(stream), None, dtype=object)
+        result = Replay(decider.policy.delta, *traces, truth, first.version, simulation.monitor.status())
         status_due = 0.0
         for rows, records, now in stream.batches(TOPICS, _batch_size(stream)):
             public = simulation.step(records, now)
@@ -95,6 +98,7 @@ def replay(stream: Stream, store: Store, loop: Loop = Loop()) -> Iterator[Replay
             labels = [
                 _truth(*pair, loop.monitoring) for pair in zip(stream.labels[rows], predictions, strict=True)
             ]
+            truth[rows] = labels
             labelled = np.array([label is not None for label in labels])
             result.trace.fill(rows, list(map(_judged, predictions, labels)), labelled)
             result.never_updated.fill(rows, _unrepaired(first, decider, stream, rows, labels), labelled)

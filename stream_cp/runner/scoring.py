@@ -42,7 +42,7 @@ def run_scorer(
             scorer.steer(life.read_to_end(control))
             group = f"{pipeline.name}.scorer"
             with closing(transport.member(group, topics.events, exactly_once=exactly_once)) as member:
-                life.become("active")
+                life.become("active", control)
                 steered, commit_by = 0.0, None
                 while life.goes_on():
                     if not follower.is_alive() and life.goes_on():

@@ -49,6 +49,12 @@ def serving(host: str, port: int, routes: Routes) -> Iterator[str]:
                 super().handle()
 
         def do_GET(self) -> None:
+            self.wfile.write(self._begin().body)
+
+        def do_HEAD(self) -> None:
+            self._begin()
+
+        def _begin(self) -> Response:
             route = routes.get(self.path.partition("?")[0])
             response = (
                 route()
@@ -62,7 +68,7 @@ def serving(host: str, port: int, routes: Routes) -> Iterator[str]:
             self.send_header("X-Content-Type-Options", "nosniff")
             self.send_header("Cache-Control", "no-store")
             self.end_headers()
-            self.wfile.write(response.body)
+            return response
 
         def log_message(self, format: str, *args: Any) -> None:
             """A probe every few seconds would drown the service's own log."""

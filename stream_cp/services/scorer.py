@@ -142,7 +142,7 @@ class Scorer:
         missing = np.count_nonzero(np.isnan(rows.numbers))
         if rows.categories.size:
             missing += rows.categories.ravel().tolist().count(None)
-            self.counts["unseen_categories"] += self.bundle.model.student.unseen(rows.categories)
+            self.counts["unseen_categories"] += int(self.bundle.model.student.unseen(rows.categories).sum())
         self.counts["missing_values"] += int(missing)
         self.counts["reviews"] += int(np.count_nonzero(self._decider.reviewed(verdicts.decision)))
 
@@ -161,7 +161,7 @@ class Scorer:
             model=refusal[0] or None,
             seen=refusal[1],
             expected="a whole bundle with the champion's features",
-            action=f"Model {bundle.version} keeps serving. Mend the store, or run `stream-cp models rollback`.",
+            action=f"Model {bundle.version} serves instead. Mend the store, or run `stream-cp models rollback`.",
         )
         return [alert.record(self._topics.alerts)]
 

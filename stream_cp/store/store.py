@@ -80,7 +80,10 @@ class Store:
         versions = self.versions()
         found = [version for version in versions if name in (version, str(_number(version)))]
         if len(found) != 1:
-            raise UserError(f'{self.url} has no one model "{name}"; {suggestion(name, found or versions)}')
+            how_many = "more than one" if found else "no"
+            raise UserError(
+                f'{self.url} has {how_many} model "{name}"; {suggestion(name, found or versions)}'
+            )
         return found[0]
 
     def manifest(self, version: str) -> Manifest:

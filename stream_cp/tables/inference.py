@@ -39,7 +39,10 @@ def infer_schema(table: Table, columns: Columns, ignore: Iterable[str] = ()) -> 
 def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> Labelled:
     """The rows that have a label. Without a schema they are for training, and must suit a classifier."""
     if columns.label is None:
-        raise UserError(f"name the column of {table.name} that holds the true class, with --label")
+        some = ", ".join(f'"{name}"' for name in table.columns[:30]) + ", ..." * (len(table.columns) > 30)
+        raise UserError(
+            f"name the column of {table.name} that holds the true class, with --label; it has {some}"
+        )
     has_label = table.column(columns.label).texts().is_not_null().to_numpy()
     if not has_label.any():
         raise UserError(f'{table.name} has no labels in column "{columns.label}"; check --label')

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,6 +10,7 @@ import polars as pl
 
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.model.schema import Labelled
+from stream_cp.model.spelling import gist, respellings
 
 ENOUGH_ROWS = 20
 """With fewer, any column may be unique, or match the label, by chance."""
@@ -53,9 +53,7 @@ def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str 
         f"{sum(counts[label] for label in unknown):,} of {counts.total():,} labels are not among the model's "
         f"classes: found {_listed(unknown)}, but the model knows {_listed(classes)}."
     )
-    by_gist = {_gist(name): name for name in classes}
-    twins = {label: by_gist[_gist(label)] for label in unknown if _gist(label) in by_gist}
-    if not twins:
+    if not (twins := respellings(unknown, classes)):
         return f"{message} If they are other names for its classes, give --label-map OLD=NEW."
     if all(label == f"{name}." for label, name in twins.items()):
         cause = "end in a full stop"
@@ -129,14 +127,8 @@ def _twins(names: list[str]) -> Iterator[tuple[str, str]]:
     """Each name that looks like another spelling of a commoner one, with that one."""
     commonest: dict[str, str] = {}
     for name, _ in Counter(names).most_common():
-        if (twin := commonest.setdefault(_gist(name), name)) != name:
+        if (twin := commonest.setdefault(gist(name), name)) != name:
             yield name, twin
-
-
-def _gist(label: str) -> str:
-    """A name less its case and idle punctuation. Signs stay: A+ is not A-, nor 1.5 the same as 15."""
-    gist = re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label).casefold())
-    return re.sub(r"""[\s_'"!]|[.,](?!\d)|(?<=[^\W\d])-(?=\w)""", "", gist)
 
 
 def _label_map(old: str, new: str) -> str:

@@ -74,7 +74,8 @@ class Verdict(NamedTuple):
         return self.size - self.champion_size > 3 * self.error + 0.1 * self.champion_size
 
     def __str__(self) -> str:
-        return f"{self.size:.2f} classes a set against {self.champion_size:.2f}, at matched coverage"
+        sizes = f"{self.size:.2f} classes a set against {self.champion_size:.2f}, at matched coverage"
+        return f"{sizes}, and it knows a class that the champion lacks" if self.knows_more else sizes
 
 
 @dataclass(frozen=True)

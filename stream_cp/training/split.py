@@ -1,14 +1,15 @@
 """Which rows fit the teacher, which guide choices, which make the seal, and which measure the result.
 
-The split looks at neither features nor labels: stratifying it would make the seal's rows unlike new events.
+The split is not stratified: that would make the seal's rows unlike new events.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Ints
+from stream_cp.maths.arrays import Bools, Ints
 from stream_cp.model.schema import Labelled
 
 MIN_ROWS = 8
@@ -21,6 +22,7 @@ class Split(NamedTuple):
     validation: Ints
     seal: Labelled
     held_out: Labelled | None
+    warning: str | None
 
 
 def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator, *, ordered: bool) -> Split:
@@ -29,20 +31,44 @@ def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator
         raise UserError(f"training needs at least {MIN_ROWS} labelled rows, and there are {len(data)}")
     if calibration is not None and not len(calibration):
         raise UserError("the calibration file has no labelled rows")
-    plenty = len(data) >= _PLENTY
-    order = _order(len(data), rng, ordered)
-    validation = min(len(data) // 12, 5_000) if plenty else max(len(data) // 8, 2)
+    usable, warning = np.arange(len(data)), None
+    if calibration is not None and (shared := _shared(data, calibration)).any():
+        usable, done = np.flatnonzero(~shared), "were left out of training"
+        if len(usable) < max(MIN_ROWS, len(data) // 4) and shared.sum() >= MIN_ROWS:
+            usable, calibration, done = np.flatnonzero(shared), None, "were split between the two uses"
+        warning = (
+            f"{shared.sum():,} rows are both training and calibration rows, so they {done}. "
+            "If a teacher that came fitted ever saw them, the seal does not hold."
+        )
+    rows = len(usable)
+    plenty = rows >= _PLENTY
+    order: Ints = usable[_order(rows, rng, ordered)]
+    validation = min(rows // 12, 5_000) if plenty else max(rows // 8, 2)
     if calibration is None:
-        held_out = _spare(len(data))
-        seal = len(data) // (5 if plenty else 4)
-        fit = len(data) - validation - seal - held_out
+        held_out = _spare(rows)
+        seal = rows // (5 if plenty else 4)
+        fit = rows - validation - seal - held_out
         source, rest = data, order[fit + validation :]
     else:
         held_out = _spare(len(calibration))
-        seal, fit = len(calibration) - held_out, len(data) - validation
+        seal, fit = len(calibration) - held_out, rows - validation
         source, rest = calibration, _order(len(calibration), rng, ordered)
     measured = source[rest[seal:]] if held_out else None
-    return Split(order[:fit], order[fit : fit + validation], source[rest[:seal]], measured)
+    return Split(order[:fit], order[fit : fit + validation], source[rest[:seal]], measured, warning)
+
+
+def _shared(data: Labelled, calibration: Labelled) -> Bools:
+    """The training rows that are calibration rows too; none, if coarse features would repeat as often by chance."""
+    own, other = _fingerprints(data), _fingerprints(calibration)
+    chance = own.duplicated(keep=False).mean()
+    spread = np.sqrt(chance * (1 - chance) * len(other) * (1 + 2 * len(other) / len(own)))
+    beyond_chance = other.isin(own).sum() > chance * len(other) + 4 * spread + 3
+    return np.asarray(own.isin(other).to_numpy() & beyond_chance)
+
+
+def _fingerprints(data: Labelled) -> "pd.Series[int]":
+    parts = [pd.DataFrame(part) for part in (data.rows.numbers, data.rows.categories, data.labels)]
+    return pd.util.hash_pandas_object(pd.concat(parts, axis=1, ignore_index=True), index=False)
 
 
 def _order(rows: int, rng: np.random.Generator, ordered: bool) -> Ints:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.model import Student
 from stream_cp.model.packed import pack, unpack
@@ -38,7 +38,7 @@ class Exact:
                 return np.concatenate([self.probabilities(half) for half in halves])
             return np.full((len(rows), len(self.teacher.classes)), 1 / len(self.teacher.classes))
 
-    def unseen(self, categories: Texts) -> int:
+    def unseen(self, categories: Texts) -> Bools:
         return self.teacher.unseen(categories)
 
     def dump(self) -> bytes:
@@ -92,7 +92,7 @@ class PaperForest:
 
         return forest_mean(self.forest, self.encoder(rows))
 
-    def unseen(self, categories: Texts) -> int:
+    def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:

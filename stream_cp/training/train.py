@@ -165,10 +165,15 @@ class _Training:
         quality = {"teacher": recipe.teacher, "fit_rows": len(self.fit), "calibration_rows": len(sealed_on)}
         quality |= measure(model, exact, held_out, policy)
         warnings = [
+            *filter(None, [self.parts.warning]),
             *seal_warnings(exact or model, sealed_on, policy),
             *set_warnings(model, sealed_on, policy),
             *student_warnings(quality, policy.delta),
         ]
+        if policy.costs and policy.rule == "belief":
+            warnings.append(
+                "--costs only prices the belief rule's decisions; to decide by cost, give --rule maximin."
+            )
         if recipe.student == "forest":
             warnings.append("The paper's forest is not sealed, so nothing guarantees its coverage.")
         provenance = Provenance(

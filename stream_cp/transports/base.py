@@ -47,9 +47,15 @@ class Interrupted(Exception):
     """
 
 
-def missing_topics(topics: Sequence[Topic]) -> UserError:
+class MissingTopics(UserError):
+    """Topics that may not be created do not exist."""
+
+
+def missing_topics(topics: Sequence[Topic]) -> MissingTopics:
     names = ", ".join(f'"{topic.name}"' for topic in topics)
-    return UserError(f"these topics do not exist: {names}; create them, or let the services do so")
+    return MissingTopics(
+        f"these topics do not exist: {names}; check --name, create them, or let the services do so"
+    )
 
 
 def refuse_oversized(records: Sequence[Record]) -> None:
@@ -64,6 +70,9 @@ def refuse_oversized(records: Sequence[Record]) -> None:
 
 class Reader(Protocol):
     """Reads every partition of some topics, outside any group."""
+
+    in_touch: bool
+    """False from when the broker is found not to answer, until it does again."""
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
         """Up to `limit` records. Waits for the first, and never for more."""

@@ -116,6 +116,8 @@ class MemoryTransport:
 
 
 class _Reader:
+    in_touch = True
+
     def __init__(self, broker: MemoryTransport, positions: dict[Partition, int]) -> None:
         self._broker = broker
         self.positions = positions

@@ -26,7 +26,7 @@ class KafkaReader:
             # Committed records can lie behind an open transaction, and those from before now must be read.
             self._backlog = admin.offsets(partitions, "latest")
         self._ends = dict(self._backlog)
-        self._in_touch = True
+        self.in_touch = True
         self._positions = {p: _resume(p, start.get(p), earliest[p], self._backlog[p]) for p in partitions}
         with ExitStack() as undo:
             self._consumer = undo.enter_context(closing(client.consumer(None)))
@@ -45,7 +45,7 @@ class KafkaReader:
         return records
 
     def behind(self) -> set[Partition]:
-        if not self._in_touch:
+        if not self.in_touch:
             return set(self._ends)
         self._backlog = {p: end for p, end in self._backlog.items() if not self._has_reached(p, end)}
         return self._backlog.keys() | {p for p, end in self._ends.items() if not self._has_reached(p, end)}
@@ -72,14 +72,14 @@ class KafkaReader:
                 with closing(self._client.admin()) as admin:
                     while not stopping.is_set():
                         self._ends = admin.offsets(self._partitions(admin), "stable")
-                        if not self._in_touch:
+                        if not self.in_touch:
                             log.info("%s can be reached again", ", ".join(self._topics))
-                        self._in_touch = True
+                        self.in_touch = True
                         stopping.wait(_WATCH_SECONDS)
             except Interrupted as error:
-                if self._in_touch and not stopping.is_set():
+                if self.in_touch and not stopping.is_set():
                     log.warning("cannot reach %s, and will keep trying: %s", ", ".join(self._topics), error)
-                self._in_touch = False
+                self.in_touch = False
 
 
 def _resume(partition: Partition, stored: int | None, earliest: int, end: int) -> int:

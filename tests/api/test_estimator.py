@@ -2,12 +2,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from lightgbm import LGBMClassifier
 from river import naive_bayes
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import stream_cp
@@ -115,3 +116,21 @@ def test_the_policy_changes_without_another_fit_and_is_saved(tmp_path):
 def test_a_bad_parameter_is_named(settings, message):
     with pytest.raises(UserError, match=message):
         exact(**settings).fit(*blobs(50))
+
+
+@pytest.mark.parametrize("kind", ["pipeline", "lightgbm"])
+@pytest.mark.parametrize("values", [[1, 2, 3], [True, False], ["1", "2", "3"]])
+def test_a_fitted_teacher_gets_categories_as_it_learnt_them(tmp_path, kind, values):
+    rng = np.random.default_rng(0)
+    grade, size = rng.integers(len(values), size=900), rng.integers(2, size=900)
+    X = pd.DataFrame({"grade": np.array(values)[grade], "size": size}).astype("category")
+    y = (grade + size + rng.normal(size=900) > 1).astype(int)
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    teacher = (pipeline if kind == "pipeline" else LGBMClassifier(verbose=-1, n_jobs=1)).fit(X[:600], y[:600])
+    model = exact(teacher).fit(X[:600], y[:600], calibration=(X[600:], y[600:]))
+    model.save(tmp_path)
+    calibration = stream_cp.scores(teacher.predict_proba(X[600:]))[np.arange(300), y[600:]]
+    expected = stream_cp.p_values(calibration, stream_cp.scores(teacher.predict_proba(X)))
+    stored = [list(p.p_values.values()) for p in stream_cp.load(tmp_path, p_values=True).predict_many(X)]
+    assert model.predict_p_values(X) == pytest.approx(expected, abs=0.005)
+    assert np.array(stored) == pytest.approx(expected, abs=0.005)

@@ -127,3 +127,27 @@ def test_replay_repairs_drift_and_writes_each_prediction(run):
     covered = [pet in found["set"] for found, pet in zip(predictions, data.labels[1000:], strict=True) if pet]
     assert summary["coverage"] == pytest.approx(np.mean(covered))
     assert summary["coverage"] > 0.85 > 0.5 > summary["never_updated"]["coverage"]
+    foxes = [
+        pet in found["set"]
+        for found, pet in zip(predictions, data.labels[1000:], strict=True)
+        if pet == "fox"
+    ]
+    fox = summary["by_class"]["fox"]
+    assert (fox["events"], fox["coverage"]) == (len(foxes), pytest.approx(np.mean(foxes)))
+
+
+@pytest.mark.parametrize("command", [("predict",), ("evaluate", "--label", "pet")])
+def test_columns_unlike_those_of_training_are_pointed_out(run, pets_file, command):
+    assert "column" not in run(*command, pets_file, "--store", "store").err
+    Path("odd.csv").write_text(
+        re.sub(r"\n[^,\n]+,", "\n,", Path(pets_file).read_text().replace("long", "LONG"))
+    )
+    warned = " ".join(run(*command, "odd.csv", "--store", "store").err.split())
+    assert 'column "size" is empty in all 600 rows' in warned
+    assert 'column "coat" has a value that the model did not learn, such as "LONG"' in warned
+
+
+def test_training_with_other_features_warns_that_running_scorers_will_not_follow(run, pets_file):
+    given = ("train", pets_file, "--label", "pet", "--store", "store", "--teacher", "linear")
+    assert "other features" not in run(*given).err
+    assert "other features" in run(*given, "--drop", "coat").err

@@ -42,12 +42,21 @@ def test_costs_come_from_the_config_a_file_or_a_flag(run, pets_file):
         ("predict pets.csv --store store --rule best", "choose from belief, e-admissibility"),
         ("predict pets.csv --store store --class-delta cat", "KEY=VALUE"),
         ("predict pets.csv --store store --class-delta cat=.2", "--mondrian"),
-        ("predict pets.csv --store store --model 7", 'no one model "7"'),
+        ("predict pets.csv --store store --model 7", 'no model "7"'),
         ("predict pets.csv --store store --config typo.toml", 'did you mean "delta"'),
         ("predict pets.csv --store store --config absent.toml", "cannot read absent.toml"),
         ("predict pets.csv --store nothing://x", "cannot open the store"),
         ("train pets.csv --store new --label pett", 'did you mean "pet"'),
-        ("train pets.csv --store new", "--label"),
+        ("train pets.csv --store new", '--label; it has "size", "coat"'),
+        ("predict pets.csv --store store --config sections.toml", "a section [train]"),
+        ("predict pets.csv --store store --output ./pets.csv", "would overwrite the data"),
+        ("replay pets.csv --label pet --output pets.csv", "would overwrite the data"),
+        ("predict pets.csv --store store --output out.xlsx", "cannot write a .xlsx file"),
+        ("evaluate pets.csv --store store --label coat", '"coat" is a feature'),
+        (
+            "evaluate pets.csv --store store --label pet --label-map cat=a --label-map dog=b --label-map fox=c",
+            "600 of 600 labels",
+        ),
         ("replay pets.csv --label pet", "none past --warmup 2000"),
         ("replay pets.csv --label pet --horizon soon", "units ms, s, m, h, d"),
         ("replay pets.csv --label pet --disk-budget 1kB", "--disk-budget"),
@@ -60,6 +69,7 @@ def test_costs_come_from_the_config_a_file_or_a_flag(run, pets_file):
 )
 def test_a_mistake_exits_with_its_cause(run, pets_file, arguments, cause):
     Path("typo.toml").write_text("delat = 0.2")
+    Path("sections.toml").write_text("[train]\ndelta = 0.2")
     done = run(*arguments.split())
     assert cause in done.error
     assert done.out == ""

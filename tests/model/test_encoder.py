@@ -47,7 +47,7 @@ def test_rare_and_unseen_categories_set_no_flag_and_are_counted():
     encoder = Encoder.fit(texts(["a", "a", "a", None, None, "rare"]))
     new = texts(["a", None, "rare", "new"])
     assert encoder(new).tolist() == [[1, 0], [0, 1], [0, 0], [0, 0]]
-    assert encoder.unseen(new.categories) == 2
+    assert encoder.unseen(new.categories).sum() == 2
 
 
 def test_a_column_of_ids_adds_nothing_beside_the_others():
@@ -58,3 +58,11 @@ def test_a_column_of_ids_adds_nothing_beside_the_others():
 def test_a_ramp_rises_over_its_stretch():
     encoder = Encoder.fit(column([-1, 1])).with_ramps(np.array([0]), np.array([0.0]), np.array([0.5]))
     assert encoder(column([-1, 0.25, 1]))[:, 1] == pytest.approx([0, 0.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("learnt", "met"), [("3", "3.0"), ("3.0", "3"), ("True", "true"), ("false", "FALSE")]
+)
+def test_a_whole_number_or_truth_value_is_one_category_however_it_is_written(learnt, met):
+    encoder = Encoder.fit(texts([learnt, learnt, "30", "30"]))
+    assert encoder(texts([met, "30"])).tolist() == [[1, 0], [0, 1]]

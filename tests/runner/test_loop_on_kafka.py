@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 
@@ -9,6 +10,7 @@ import pytest
 
 from stream_cp.transports.base import Record
 from tests import pets
+from tests.broker import LocalBroker
 from tests.deployed import COMMAND, Deployment, values
 
 pytestmark = pytest.mark.kafka
@@ -136,6 +138,24 @@ def test_two_pipelines_share_an_events_topic_and_dead_letters_can_be_sent_again(
         nested.start("score", "--flat")
         assert "Sent 3 " in nested.run("dead-letters", "resend")
         assert "Sent 0 " in nested.run("dead-letters", "resend")
+        again = [json.loads(line) for line in nested.run("dead-letters", "list").splitlines()]
+        assert [letter["resent"] for letter in (*listed, *again)] == [False] * 3 + [True] * 3
         mended = nested.follow(nested.topics.predictions)
         nested.wait(lambda: len(mended()) == 3)
         assert sorted(prediction["id"] for prediction in values(mended())) == ["0", "1", "2"]
+
+
+def test_idle_services_are_not_ready_while_the_broker_is_away(tmp_path):
+    patience = {"STREAM_CP_CONNECT_TIMEOUT": "5s"}
+    with LocalBroker() as broker, Deployment(broker.address, tmp_path, environment=patience) as deployment:
+        pets.stocked(deployment.store)
+        deployment.create_topics()
+        services = [deployment.start(name) for name in ("score", "monitor", "recalibrate", "recalibrate")]
+        deployment.wait(lambda: sorted(s.role() for s in services) == ["active"] * 3 + ["standby"])
+        broker.kill()
+        deployment.wait(lambda: not any(service.role() for service in services), seconds=30)
+        for service in services:
+            assert service.get("/healthz")
+            assert re.search(r"stream_cp_active\{.*\} 0", service.get("/metrics"))
+        broker.start()
+        deployment.wait(lambda: all(service.role() for service in services))

@@ -133,6 +133,16 @@ def test_a_map_renames_and_merges_classes(store):
     assert rig.counted == (2, 2)
 
 
+def test_a_misspelt_label_is_reported_as_a_miss_but_never_learnt_as_a_class(rig):
+    ids = [f"e{n}" for n in range(300)]
+    rig.observe(*ids, at=0)
+    rig.handle([label(id, "Cat.") for id in ids], now=1)
+    examples = [unpack(record.value, Examples) for record in on(TOPICS.examples, rig.outputs)]
+    assert rig.counted == (300, 0)
+    assert {name for example in examples for name in example.outcomes.labels} == {"cat"}
+    assert [alert["kind"] for alert in decoded(TOPICS.alerts, rig.outputs)] == ["label-mismatch"]
+
+
 def test_a_bad_label_is_a_dead_letter_and_a_bad_observation_is_skipped(rig):
     rig.observe("e1", at=0)
     rig.handle(

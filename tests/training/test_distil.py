@@ -120,7 +120,7 @@ def test_a_network_that_grows_answers_as_before(rng):
     np.testing.assert_allclose(
         known / known.sum(axis=1, keepdims=True), network.probabilities(later), atol=1e-6
     )
-    assert grown.unseen(later.categories) == 0 < network.unseen(later.categories)
+    assert grown.unseen(later.categories).sum() == 0 < network.unseen(later.categories).sum()
 
 
 def test_fidelity_is_perfect_for_a_copy_and_poor_for_noise(rng):

@@ -45,7 +45,7 @@ def test_auto_takes_trees_only_where_they_are_better():
 def test_the_parts_of_a_split_are_apart_and_ordered_ones_follow_in_time(rows):
     data = of_numbers(np.arange(rows, dtype=float)[:, None], np.arange(rows) % 2)
     for ordered in (True, False):
-        fit, validation, seal, held_out = split(data, None, np.random.default_rng(0), ordered=ordered)
+        fit, validation, seal, held_out, _ = split(data, None, np.random.default_rng(0), ordered=ordered)
         positions = [
             *fit,
             *validation,
@@ -187,3 +187,20 @@ def test_logged_probabilities_are_distilled_and_sealed():
     logged[1][4] = np.nan
     with pytest.raises(UserError, match="row 5"):
         train(data, Recipe(), Policy(), calibration=calibration, logged=logged)
+
+
+@pytest.mark.parametrize("first", [0, 400])
+def test_rows_given_for_both_training_and_calibration_serve_only_one(first):
+    data = of_numbers(np.arange(600, dtype=float)[:, None], np.arange(600) % 2)
+    fit, validation, seal, _, warning = split(data, data[first:], np.random.default_rng(0), ordered=False)
+    assert sorted([*fit, *validation, *seal.rows.numbers[:, 0]]) == list(range(600))
+    assert f"{600 - first} rows are both" in warning
+
+
+@pytest.mark.parametrize("values", [3, 300, 3000])
+def test_rows_that_repeat_by_chance_are_not_taken_for_shared_ones(values):
+    rng = np.random.default_rng(values)
+    for _ in range(20):
+        data = of_numbers(rng.integers(values, size=(900, 1)).astype(float), rng.integers(2, size=900))
+        parts = split(data[:600], data[600:], rng, ordered=False)
+        assert (len(parts.fit) + len(parts.validation), parts.warning) == (600, None)

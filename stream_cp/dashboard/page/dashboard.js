@@ -4,7 +4,10 @@ import { againstDiagonal, overTime, shareRow, timeAt } from "./charts.js";
 import { clock, compact, count, duration, fixed, html, percent } from "./text.js";
 
 const MOST_ROWS = 10;
-const ROLES = { starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up" };
+const ROLES = {
+  starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up",
+  disconnected: "The broker does not answer",
+};
 
 const find = (selector) => document.querySelector(selector);
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -146,7 +149,7 @@ function draw() {
   document.title = `${board.name} · stream-cp`;
   write("#name", board.name);
   const moment = board.role === "finished" ? "The stream has ended" : clock(board.time);
-  write("#moment", status.model ? `Model ${status.model} · ${moment}` : moment);
+  write("#moment", status.model ? `Last scored by model ${status.model} · ${moment}` : moment);
   find("#paused").hidden = !status.paused;
   if (status.paused) write("#paused", `Tracking and repair are paused: ${status.paused}.`);
   drawSeries();

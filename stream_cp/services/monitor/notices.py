@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from stream_cp.messages.internal import Alarm
+from stream_cp.model.spelling import respellings
 
 
 class Notice(NamedTuple):
@@ -57,12 +58,16 @@ def review_budget(seen: str, budget: float) -> Notice:
 def misspelt_class(label: str, classes: Sequence[str]) -> Notice | None:
     """If an unknown class looks like a known one, spelt another way."""
     by_case = {name.casefold(): name for name in classes}
-    if not (near := difflib.get_close_matches(label.casefold(), by_case, n=1, cutoff=0.85)):
+    if known := respellings([label], classes).get(label):
+        adapting = f'tracking and repair read it as "{known}"'
+    elif near := difflib.get_close_matches(label.casefold(), by_case, n=1, cutoff=0.85):
+        known, adapting = by_case[near[0]], "a repair will learn it as a new class"
+    else:
         return None
-    known = by_case[near[0]]
     return Notice(
         "label-mismatch",
         f'a label "{label}", which the model does not know',
         f'perhaps "{known}"',
-        f"It counts as a miss. If they are one class, give the monitor --label-map {shlex.quote(f'{label}={known}')}.",
+        f"It is reported as a miss, and {adapting}. If they are one class, give the monitor "
+        f"--label-map {shlex.quote(f'{label}={known}')}.",
     )

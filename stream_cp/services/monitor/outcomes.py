@@ -8,6 +8,7 @@ from stream_cp.maths.scores import SCORE_LIMIT
 from stream_cp.messages.internal import Observations, Outcomes
 from stream_cp.model.decider import Decider
 from stream_cp.model.schema import class_indices
+from stream_cp.model.spelling import respellings
 
 
 def judge(observations: Observations, labels: Texts, decider: Decider) -> Outcomes:
@@ -34,6 +35,15 @@ def judge(observations: Observations, labels: Texts, decider: Decider) -> Outcom
         reviewed=decider.reviewed(observations.decision),
         cost=decider.realised_costs(observations.decision, truth),
     )
+
+
+def as_meant(observations: Observations, outcomes: Outcomes, decider: Decider) -> Outcomes:
+    """The outcomes to adapt to. Were "Yes." learnt as a new class beside "yes", a slip would become a model."""
+    unknown = set(outcomes.labels[outcomes.truth < 0].tolist())
+    if not unknown or not (twins := respellings(unknown, decider.classes)):
+        return outcomes
+    labels = [twins.get(label, label) for label in outcomes.labels.tolist()]
+    return judge(observations, np.array(labels, dtype=object), decider)
 
 
 def groupings(observations: Observations, decider: Decider) -> dict[str, tuple[list[str], Ints]]:

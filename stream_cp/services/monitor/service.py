@@ -20,7 +20,7 @@ from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.delays import Delays
 from stream_cp.services.monitor.intake import Intake, read_observations
 from stream_cp.services.monitor.join import Join, Release
-from stream_cp.services.monitor.outcomes import groupings, judge
+from stream_cp.services.monitor.outcomes import as_meant, groupings, judge
 from stream_cp.services.monitor.own_scorer import OwnScorer
 from stream_cp.services.monitor.reviews import Reviews
 from stream_cp.services.monitor.selection import Selection
@@ -168,17 +168,18 @@ class Monitor:
             self._state.known_until = max(float(observations.times[-1]), self._state.known_until or -np.inf)
         self._check_selection(release, eligible if release.first else new, decider)
         if new.any():
-            outcomes = judge(observations[new], labels[new], decider)
+            outcomes = judge(fresh := observations[new], labels[new], decider)
             self._statistics.add(outcomes)
             self.counts["outcomes"] += len(outcomes)
             self._note_unknown(outcomes)
+            outcomes = as_meant(fresh, outcomes, decider)
             if self._trusted and (watch := self._watches.of(outcomes.source)):
                 self._raise(watch.learn(outcomes), outcomes)
             self._teach(outcomes)
         if before.any():
             corrected = judge(observations[before], labels[before], decider)
             self._statistics.correct(judge(observations[before], previous[before], decider), corrected)
-            self._teach(corrected)
+            self._teach(as_meant(observations[before], corrected, decider))
 
     def _check_selection(self, release: Release, rows: np.ndarray, decider: Decider) -> None:
         if not rows.any():

@@ -39,9 +39,9 @@ def adopt_fitted(classifier: Any, data: Labelled, classes: Sequence[str], recipe
     if hasattr(classifier, "predict_proba_one"):
         online = Online(tuple(classes), data.schema, classifier, storable=from_factory)
         return online if online.has_learnt(data.rows[:20]) else None
-    return (
-        Own.of(classifier, data.schema, classes, from_factory=from_factory) if is_fitted(classifier) else None
-    )
+    if not is_fitted(classifier):
+        return None
+    return Own.of(classifier, data.schema, classes, from_factory=from_factory).respelt(_thinned(data, 2_000))
 
 
 def fit_teacher(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Layer, Network
 from stream_cp.model.packed import pack
@@ -30,7 +30,7 @@ class Linear:
     def probabilities(self, rows: Rows) -> Floats:
         return self.network.probabilities(rows)
 
-    def unseen(self, categories: Texts) -> int:
+    def unseen(self, categories: Texts) -> Bools:
         return self.network.unseen(categories)
 
     def dump(self) -> bytes:

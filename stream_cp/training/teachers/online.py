@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Labelled, Rows, Schema
@@ -71,8 +71,8 @@ class Online:
         """River has no mark of a fitted classifier, so it is compared with a blank copy of itself."""
         return self._answers(self.classifier, rows) != self._answers(self.classifier.clone(), rows)
 
-    def unseen(self, categories: Texts) -> int:
-        return self.encoder.unseen(categories) if self.encoder else 0
+    def unseen(self, categories: Texts) -> Bools:
+        return self.encoder.unseen(categories) if self.encoder else np.zeros(categories.shape, bool)
 
     def dump(self) -> bytes:
         if not self.storable:
@@ -80,7 +80,7 @@ class Online:
                 "a river classifier can be stored only through a factory; name it as pkg.mod:factory"
             )
         if self.lessons is None:
-            return pack(("factory", b""))
+            return pack(("factory", pack(((), b""))))
         return pack(("online", pack((self.encoder, self.lessons))))
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_cp.errors import UserError
+from stream_cp.maths.arrays import Texts
 from stream_cp.model.schema import Rows, Schema
 
 
@@ -41,6 +42,18 @@ def class_names(labels: Iterable[Any], classes: Sequence[str]) -> list[str]:
             f"({', '.join(classes[:5])}); label the data as the teacher was taught"
         )
     return names
+
+
+def as_value(category: object) -> Any:
+    """The truth value or number that a category spells, or else the category."""
+    value, text = _value(category), str(category).casefold()
+    if isinstance(value, str):
+        return category
+    return text == "true" if text in ("true", "false") else int(value) if value.is_integer() else value
+
+
+def reads_as_values(categories: Texts) -> bool:
+    return not any(isinstance(as_value(category), str) for category in set(categories.tolist()))
 
 
 def _value(label: object) -> float | str:

@@ -1,5 +1,7 @@
 """Teachers to bytes and back, without pickle. Only the stored kind's libraries are imported."""
 
+from dataclasses import replace
+
 from stream_cp.errors import UserError
 from stream_cp.model.network import Network
 from stream_cp.model.packed import unpack
@@ -33,9 +35,10 @@ def load_teacher(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str
         return Online.load(body, classes, recipe.seed, blank)
     if kind not in ("own", "factory"):
         raise ValueError(f'its teacher is of an unknown kind, "{kind}"')
-    classifier = load_estimator(body) if kind == "own" else call_factory(recipe.teacher)
+    typed, estimator = unpack(body, tuple[tuple[str, ...], bytes])
+    classifier = load_estimator(estimator) if kind == "own" else call_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):
         return Online(classes, schema, classifier)
     from stream_cp.training.teachers.own import Own
 
-    return Own.of(classifier, schema, classes, from_factory=kind == "factory")
+    return replace(Own.of(classifier, schema, classes, from_factory=kind == "factory"), typed=typed)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Labelled, Rows, class_indices
@@ -33,7 +33,7 @@ class Trees:
             known = self.estimator.predict_proba(encoded)
         return widened(known, self.estimator.classes_, len(self.classes))
 
-    def unseen(self, categories: Texts) -> int:
+    def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
