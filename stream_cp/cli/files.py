@@ -31,7 +31,7 @@ def print_json(value: object) -> None:
 
 
 def spare_data(data: str, flag: str, path: str | None) -> None:
-    if path and Path(path).exists() and Path(data).exists() and Path(path).samefile(data):
+    if path and Path(path).resolve() == Path(data).resolve():
         raise UserError(f"{flag} {path} would overwrite the data; name another file")
 
 

@@ -82,7 +82,8 @@ def replay(frame):
 
 def with_coverage(replay, covered):
     trace = Trace(covered, covered, *np.ones((3, len(covered))))
-    return replace(replay, trace=trace, never_updated=trace, done=len(covered))
+    labels = np.where(np.isnan(covered), None, "cat")
+    return replace(replay, trace=trace, never_updated=trace, labels=labels, done=len(covered))
 
 
 def test_evaluate_writes_a_page_that_needs_no_network_and_shows_names_as_plain_text(run, folder):
@@ -153,7 +154,7 @@ def test_every_alert_is_listed_as_plain_text_and_refreshes_keep_to_their_lane(re
     replay, figure = replace(replay, alerts=[(at, alert) for at in range(30)], swaps=swaps), Figure()
     write_replay(tmp_path / "r.html", replay, Replaying(), data=FILE)
     page = Page(tmp_path / "r.html")
-    assert page.text.count(NAMES[0]) == 30
+    assert page.text.count(NAMES[0]) == 30 + 1, "once for each alert, and once among the classes"
     assert not page.tags & {"i", "u"}
     assert {"Alerts (30)", "Repairs (1)", "Refreshes (250)"} <= page.charts[0]
     draw_timeline(figure, replay, raw=False)

@@ -116,9 +116,11 @@ def test_a_store_may_name_neither_the_standard_library_nor_an_untrusted_type():
     from skops.io import dumps
 
     with pytest.raises(UserError, match="no factory of yours"):
-        load_teacher(pack(("factory", b"")), Recipe(teacher="os:getcwd"), DATA.schema, ("no", "yes"))
+        load_teacher(
+            pack(("factory", pack(((), b"")))), Recipe(teacher="os:getcwd"), DATA.schema, ("no", "yes")
+        )
     with pytest.raises(UserError, match="not trusted"):
-        load_teacher(pack(("own", dumps(factories.frame))), Recipe(), DATA.schema, ("no", "yes"))
+        load_teacher(pack(("own", pack(((), dumps(factories.frame))))), Recipe(), DATA.schema, ("no", "yes"))
 
 
 def test_the_working_directory_is_importable(tmp_path, monkeypatch):
