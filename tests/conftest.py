@@ -11,6 +11,18 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.broker", "tests.commands"]
 
 
+SERVERS = {"secure_kafka": "secure", "spark": "platform", "stack": "platform", "kafka": "kafka"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each worker starts the Java servers that its tests need, so tests that share one go to one worker."""
+    for item in items:
+        group = next((group for server, group in SERVERS.items() if server in item.fixturenames), None)
+        if group and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Literal, Self
 
 import msgspec
@@ -90,4 +91,4 @@ class Labelled:
 def class_indices(labels: Texts, classes: Sequence[str]) -> Ints:
     """Each label's position among the classes, or -1 for a class that is not among them."""
     position = {name: index for index, name in enumerate(classes)}
-    return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    return np.fromiter(map(position.get, labels.tolist(), repeat(-1)), np.intp, len(labels))

@@ -108,10 +108,14 @@ class _Matched:
     """One model's sets, under the thresholds that any sample of the rows gives."""
 
     def __init__(self, answers: Answers, deltas: Floats, mondrian: bool) -> None:
-        self.classes, self.deltas, self._scores = answers.classes, deltas, answers.scores
+        self.classes, self.deltas = answers.classes, deltas
+        self._scores = np.ascontiguousarray(answers.scores.T)
         self.truth, self._true_scores = answers.of_truth()
         self._levels = np.outer(_AROUND_DELTA, deltas if mondrian else deltas[:1])
         self._groups = self.truth if mondrian else np.zeros_like(self.truth)
+        # Sorted once, by group and then by score, so that a resample need only count.
+        known = np.flatnonzero(self._groups >= 0)
+        self._order = known[np.lexsort((self._true_scores[known], self._groups[known]))]
 
     def size(self, rows: Ints) -> float:
         # An emitted set always holds the top class.
@@ -119,7 +123,8 @@ class _Matched:
 
     def sizes(self, rows: Ints) -> Ints:
         """Levels × rows."""
-        return np.asarray((self._scores[rows] <= self._thresholds(rows)[:, None]).sum(axis=2))
+        within = self._scores <= self._thresholds(rows)[:, :, None]
+        return np.asarray(within.sum(axis=1, dtype=np.int16).take(rows, axis=1))
 
     def missed(self) -> Bools:
         thresholds = self._thresholds(np.arange(len(self.truth)))[1]
@@ -127,10 +132,9 @@ class _Matched:
 
     def _thresholds(self, rows: Ints) -> Floats:
         """Levels × groups. A group too small for a level must cover all its rows, and an empty one need not."""
-        groups, scores = self._groups[rows], self._true_scores[rows]
-        groups, scores = groups[groups >= 0], scores[groups >= 0]
-        counts = np.bincount(groups, minlength=self._levels.shape[1])
-        ordered = np.append(scores[np.lexsort((scores, groups))], 0.0)
+        sample = self._order.repeat(np.bincount(rows, minlength=len(self.truth))[self._order])
+        counts = np.bincount(self._groups[sample], minlength=self._levels.shape[1])
+        ordered = np.append(self._true_scores[sample], 0.0)
         misses = np.minimum(self._levels * counts, counts - 1).astype(np.intp)
         return ordered[np.where(counts > 0, counts.cumsum() - 1 - misses, -1)]
 

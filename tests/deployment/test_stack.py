@@ -18,7 +18,7 @@ from tests.deployment.compose import ROOT, SERVICES, Stack, get, panel_queries, 
 from tests.deployment.receiver import SECRET, receiver
 from tests.programs import program
 
-pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("stack")]
+pytestmark = pytest.mark.kafka
 
 RULES = ROOT / "services/prometheus/rules.yml"
 

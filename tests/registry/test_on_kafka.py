@@ -10,7 +10,7 @@ from tests.api.test_spark import spark  # noqa: F401
 from tests.deployed import Deployment, values
 from tests.registry.records import LABEL, PET, deserialized, framed
 
-pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("registry")]
+pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("platform")]
 
 
 def test_one_bundle_answers_alike_on_every_path(kafka, url, spark, run, tmp_path):  # noqa: F811

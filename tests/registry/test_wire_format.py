@@ -29,7 +29,7 @@ from tests.programs import program
 from tests.registry.records import LABEL, PET, body, deserialized, framed, record
 from tests.registry.servers import HTTP, Proxy, register
 
-pytestmark = pytest.mark.xdist_group("registry")
+pytestmark = pytest.mark.xdist_group("platform")
 
 CAT = {"id": "e1", "features": {"size": 1.0, "coat": "short", "speed": 2.0}}
 EVENT = schemas.schema("event", "json-schema")

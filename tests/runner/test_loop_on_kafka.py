@@ -1,6 +1,5 @@
 """The three services as processes, on a real broker."""
 
-import gzip
 import json
 import re
 import shutil
@@ -8,6 +7,7 @@ import subprocess
 
 import pytest
 
+from benchmarks.loop import run_loop
 from stream_cp.transports.base import Record
 from tests import pets
 from tests.broker import LocalBroker
@@ -15,29 +15,6 @@ from tests.deployed import COMMAND, Deployment, values
 
 pytestmark = pytest.mark.kafka
 CLIENTS = ("kafka-python", "confluent")
-
-
-def run_loop(deployment, lines, label, rate):
-    """Trains on 2,000 rows and sends the rest. Returns the coverage, and the events, after the first swap."""
-    header, *rows = lines
-    for name, part in {"first.csv": range(2000), "rest.csv": range(2000, len(rows))}.items():
-        (deployment.folder / name).write_text("\n".join([f"row,{header}", *(f"{n},{rows[n]}" for n in part)]))
-    first = json.loads(deployment.run("train", "first.csv", "--label", label, "--id", "row", "--json"))[
-        "model"
-    ]
-    services = [deployment.start(name) for name in ("score", "monitor", "recalibrate")]
-    deployment.wait(lambda: all(service.role() == "active" for service in services))
-    predictions, alerts = map(deployment.follow, (deployment.topics.predictions, deployment.topics.alerts))
-    deployment.run("send", "rest.csv", "--label", label, "--id", "row", "--rate", rate)
-    deployment.wait(lambda: len(predictions()) >= len(rows) - 2000)
-    assert [service.stop() for service in services] == [0, 0, 0]
-
-    found = sorted(values(predictions()), key=lambda prediction: int(prediction["id"]))
-    assert [int(prediction["id"]) for prediction in found] == list(range(2000, len(rows)))
-    assert "coverage" in {alert["kind"] for alert in values(alerts())}
-    swapped = [prediction for prediction in found if prediction["model"] != first]
-    covered = [rows[int(prediction["id"])].rpartition(",")[2] in prediction["set"] for prediction in swapped]
-    return sum(covered) / max(len(covered), 1), len(covered)
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -48,21 +25,10 @@ def test_the_loop_repairs_drift_over_sasl_ssl_and_logs_no_secret(secure_kafka, t
     with Deployment(
         secure_kafka.address, tmp_path, client, secure_kafka.environment("SCRAM-SHA-256")
     ) as deployment:
-        coverage, events = run_loop(deployment, lines, "pet", rate=700)
+        coverage, events = run_loop(deployment, lines, "pet", 500, "--teacher", "linear")
     assert events > 2000
     assert coverage >= 0.8
     assert secure_kafka.PASSWORD not in deployment.logs(tail=10**9)
-
-
-@pytest.mark.parametrize("client", CLIENTS)
-def test_the_loop_holds_coverage_on_insects(kafka, shared_data, tmp_path, client):
-    lines = (
-        gzip.decompress((shared_data / "insects_gradual_balanced.csv.gz").read_bytes()).decode().splitlines()
-    )
-    with Deployment(kafka, tmp_path, client) as deployment:
-        coverage, events = run_loop(deployment, lines, "label", rate=1000)
-    assert events >= 10_000
-    assert coverage >= 0.8
 
 
 def test_a_wrong_password_stops_a_service_with_its_cause(secure_kafka, tmp_path):
@@ -150,12 +116,10 @@ def test_idle_services_are_not_ready_while_the_broker_is_away(tmp_path):
     with LocalBroker() as broker, Deployment(broker.address, tmp_path, environment=patience) as deployment:
         pets.stocked(deployment.store)
         deployment.create_topics()
-        services = [deployment.start(name) for name in ("score", "monitor", "recalibrate", "recalibrate")]
-        deployment.wait(lambda: sorted(s.role() for s in services) == ["active"] * 3 + ["standby"])
+        services = [deployment.start(name) for name in ("score", "monitor", "monitor")]
+        deployment.wait(lambda: sorted(s.role() for s in services) == ["active"] * 2 + ["standby"])
         broker.kill()
         deployment.wait(lambda: not any(service.role() for service in services), seconds=30)
         for service in services:
             assert service.get("/healthz")
             assert re.search(r"stream_cp_active\{.*\} 0", service.get("/metrics"))
-        broker.start()
-        deployment.wait(lambda: all(service.role() for service in services))

@@ -7,8 +7,10 @@ from stream_cp.transports.base import MAX_RECORD_BYTES, Interrupted, Record, Top
 from stream_cp.transports.memory import MemoryTransport
 from tests.transports.rig import CLIENTS, Rig, connected, drain, numbers, take, until, values
 
+ON_KAFKA = pytest.mark.kafka, pytest.mark.xdist_group("kafka")
 
-@pytest.fixture(params=["memory", *(pytest.param(client, marks=pytest.mark.kafka) for client in CLIENTS)])
+
+@pytest.fixture(params=["memory", *(pytest.param(client, marks=ON_KAFKA) for client in CLIENTS)])
 def transport(request):
     if request.param == "memory":
         return MemoryTransport()

@@ -1,12 +1,13 @@
 """The champion as the recalibrator knows it, and what may come of one piece of training."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from stream_cp.model.model import Model
-from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.schema import Labelled
 from stream_cp.services.recalibrator.window import Window
 from stream_cp.settings.policy import Policy
 from stream_cp.store.bundle import Bundle, Step
@@ -53,10 +54,9 @@ class Scene:
         """Under Mondrian every class needs labels of its own, so the rarest sets the pace."""
         if not self.model.seal.mondrian:
             return PACE
-        truth = class_indices(self.window.span().labels, self.model.classes)
-        counts = np.bincount(truth[truth >= 0])
-        rarest = counts[counts > 0].min(initial=len(truth))
-        return max(PACE, min(8 * len(truth) // max(int(rarest), 1), self.window.capacity // 10))
+        counts = Counter(self.window.span().labels.tolist())
+        rarest = min((counts[name] for name in self.model.classes if name in counts), default=counts.total())
+        return max(PACE, min(8 * counts.total() // max(rarest, 1), self.window.capacity // 10))
 
 
 @dataclass(frozen=True, kw_only=True)
