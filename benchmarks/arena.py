@@ -94,7 +94,7 @@ class Arena:
         pipeline = self.new_pipeline(events_topic=self.topics.events)
         with self.running(contender(pipeline)) as process:
             yield process, pipeline
-        admin = AdminClient({"bootstrap.servers": self.address})
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
         for removal in admin.delete_topics(
             [pipeline.topics.predictions, pipeline.topics.observations]
         ).values():

@@ -4,6 +4,7 @@ An event in the usual shape is decoded straight into a typed struct. Any other t
 accepts more and alone says why an event is bad.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -57,12 +58,8 @@ class EventReader:
     def read(self, records: Sequence[Record]) -> Events:
         ids, packed, categories, rejected = [], [], [], []
         copied: list[dict[str, Any]] = []
-        decode, flat, pack, split = (
-            self._decode,
-            self._format.flat,
-            self._features.packed,
-            self._features.split,
-        )
+        decode, flat, features = self._decode, self._format.flat, self._features
+        only_numbers, pack = features.only_numbers, features.pack_numbers
         for record in records:
             id, value = "", record.value
             if decode and value and len(value) <= MAX_MESSAGE_BYTES:
@@ -85,8 +82,15 @@ class EventReader:
                     rejected.append((record, str(bad)))
                     continue
             ids.append(id)
-            packed.append(pack(found))
-            categories.append(found[split:])
+            if only_numbers:
+                # Unlike `suppress`, `try` costs nothing when all is well.
+                try:
+                    packed.append(pack(*found))
+                    continue
+                except struct.error:
+                    pass
+            packed.append(features.packed(found))
+            categories.append(found[features.split :])
         kept, rows = _without(records, rejected), self._features.assemble(packed, categories)
         if overflows := self._features.overflows(rows):
             rejected += [(kept[row], cause) for row, cause in overflows.items()]
@@ -114,7 +118,7 @@ class EventReader:
             event_type = struct_with_keys([id_from, *keys], [_Id, *types])
         else:
             features_type: Any = struct_with_keys(keys, types)
-            if features_type and all(feature.kind == "number" for feature in order):
+            if features_type and self._features.only_numbers:
                 features_type |= _numbers(len(order))
             event_type = features_type and struct_with_keys([id_from, "features"], [_Id, features_type])
         if event_type is None or self._format.copy or id_from.startswith("@"):

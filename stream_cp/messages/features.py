@@ -27,7 +27,9 @@ class FeatureReader:
         self._width = schema.number_width
         self.split = len(self._numeric)
         """Where the categories start, among an event's values."""
-        self._pack = struct.Struct(f"{self._width}d").pack
+        self.only_numbers = all(feature.kind == "number" for feature in self.order)
+        self.pack_numbers = struct.Struct(f"{self._width}d").pack
+        """Takes a row's numbers as arguments, and raises `struct.error` if one is None."""
 
     def values(self, features: Any) -> Values:
         """From a record of named features, or one array in training order."""
@@ -51,9 +53,9 @@ class FeatureReader:
         if self._has_vectors:
             numbers = list(chain.from_iterable(v if type(v) is list else (v,) for v in numbers))
         try:
-            return self._pack(*numbers)
+            return self.pack_numbers(*numbers)
         except struct.error:
-            return self._pack(*[math.nan if number is None else number for number in numbers])
+            return self.pack_numbers(*[math.nan if number is None else number for number in numbers])
 
     def rows(self, events: Sequence[Values]) -> Rows:
         return self.assemble(list(map(self.packed, events)), [event[self.split :] for event in events])

@@ -15,6 +15,8 @@ from stream_cp.transports.base import Transport
 _COMMIT_SECONDS = 0.1
 _STEER_SECONDS = 0.02
 _FOLLOW_SECONDS = 0.25
+_BATCH_CELLS = 200_000
+"""Events × classes, which bounds the memory of a batch."""
 
 
 def run_scorer(
@@ -48,7 +50,8 @@ def run_scorer(
                     if not follower.is_alive() and life.goes_on():
                         raise RuntimeError("the thread that follows the model store has died")
                     wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
-                    events = member.poll(delivery.batch_size, wait)
+                    fitting = _BATCH_CELLS // len(scorer.bundle.model.classes)
+                    events = member.poll(min(delivery.batch_size, fitting), wait)
                     if (now := time.monotonic()) >= steered + _STEER_SECONDS:
                         scorer.steer(control.poll(1000, 0))
                         steered = now

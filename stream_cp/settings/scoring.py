@@ -41,5 +41,5 @@ class Delivery(Settings, frozen=True):
         Literal["exactly-once", "at-least-once"], Meta(description="Whether to score in Kafka transactions.")
     ] = "at-least-once"
     batch_size: Annotated[int, Meta(ge=1, le=100_000, description="The most events in one model call.")] = (
-        1000
+        4000
     )
