@@ -15,8 +15,8 @@ from stream_cp.transports.base import Transport
 _COMMIT_SECONDS = 0.1
 _STEER_SECONDS = 0.02
 _FOLLOW_SECONDS = 0.25
-_BATCH_CELLS = 200_000
-"""Events × classes, which bounds the memory of a batch."""
+_BATCH_CELLS = 80_000
+"""Events × classes, so that the arrays of a batch stay near the processor."""
 
 
 def run_scorer(
