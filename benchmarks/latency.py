@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.arena import Arena
 from benchmarks.work import DIGITS, hardware, ratios, spread
@@ -35,9 +35,11 @@ def latencies(arena, pipeline, events, rate):
     """In milliseconds, for a reader of committed records. Keys tell which event a prediction answers."""
     common = {"bootstrap.servers": arena.address, "socket.nagle.disable": True}
     producer, consumer = Producer(common | {"linger.ms": 0}), Consumer(common | {"group.id": "latency"})
-    consumer.assign(
-        [TopicPartition(pipeline.topics.predictions, n, OFFSET_END) for n in range(pipeline.partitions)]
-    )
+    partitions = [TopicPartition(pipeline.topics.predictions, n) for n in range(pipeline.partitions)]
+    for partition in partitions:
+        partition.offset = consumer.get_watermark_offsets(partition, 10)[1]
+    consumer.assign(partitions)
+    producer.list_topics(arena.topics.events, 10)
     consumer.poll(0.5)
     sent, taken, began = {}, {}, time.perf_counter()
     while len(taken) < len(events):
