@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import closing, contextmanager
 
@@ -29,6 +30,7 @@ class Arena:
         self.address, self.folder, self.work = address, folder, work
         self.transport = connect(Connection(address, "confluent", connect_timeout=60))
         self.topics = self.new_pipeline().topics
+        self.filled = None
         self._watermarks = Consumer({"bootstrap.servers": address, "group.id": "watermarks", "log_level": 0})
 
     def new_pipeline(self, **topics):
@@ -44,6 +46,7 @@ class Arena:
 
     def fill(self, count):
         self.send(events for events, _ in self.work.stream(self.topics, count))
+        self.filled = time.time()
 
     def count(self, topic):
         partitions = (TopicPartition(topic, number) for number in range(Pipeline().partitions))

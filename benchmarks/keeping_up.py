@@ -11,6 +11,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from benchmarks.arena import Arena, cpu_seconds
 from benchmarks.work import DIGITS, hardware, spread
 from tests.broker import LocalBroker, free_ports
@@ -37,11 +39,17 @@ def cpu_until(arena, command, done):
 
 
 def costs(arena, events, share, every):
-    """The CPU-seconds of a scorer and of the monitor. Each label comes a little after its event."""
+    """The CPU-seconds of a scorer and of the monitor.
+
+    The scorer works through a backlog, so each label is older than its observation, and has to wait for it.
+    """
     pipeline = arena.new_pipeline(events_topic=arena.topics.events)
     scorer = arena.scorer(share=share, teacher="forest")(pipeline)
     scoring = cpu_until(arena, scorer, lambda _: arena.count(pipeline.topics.predictions) >= events)
-    arena.send(labels[::every] for _, labels in DIGITS.stream(pipeline.topics, events))
+    arena.send(
+        [replace(label, time=arena.filled) for label in labels[::every]]
+        for _, labels in DIGITS.stream(pipeline.topics, events)
+    )
     monitor = arena.service("monitor", pipeline, "--sampled-share", share, "--state", arena.folder / "state")
 
     def has_joined_all(service):

@@ -1,7 +1,7 @@
-"""Where each waiting event is, by its key.
+"""Where each waiting event or label is, by its key.
 
-It is held in memory, at 16 bytes an event, and rebuilt from the blocks on start. Keys are hashes, so an index on
-disk would rewrite a whole page for each event.
+It is held in memory, at 16 bytes each, and rebuilt from the disk on start. Keys are hashes, so an index on
+disk would rewrite a whole page for each.
 """
 
 from typing import NamedTuple
@@ -47,6 +47,17 @@ class Index:
             if not len(wanted := wanted[~found]):
                 break
         return places
+
+    def find_all(self, keys: Ints) -> Ints:
+        """Every place of any of the keys."""
+        sought, places = np.sort(keys), [np.empty(0, np.int64)]
+        for run in self._runs:
+            starts = run.keys.searchsorted(sought)
+            counts = run.keys.searchsorted(sought, side="right") - starts
+            places.append(
+                run.places[np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
+            )
+        return np.concatenate(places)
 
     def forget(self, before: int) -> None:
         """Drops the runs that hold no later place. Earlier places may still be found in the others."""
