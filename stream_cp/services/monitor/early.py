@@ -47,11 +47,12 @@ class Early:
 
     def expire(self, before: float) -> None:
         gone = self._sql.execute("DELETE FROM early WHERE time < ? RETURNING awaited", (before,))
-        self._counts["labels_unmatched"] += sum(awaited := [awaited for (awaited,) in gone])
+        awaited = [flag for (flag,) in gone]
+        self._counts["labels_unmatched"] += sum(awaited)
         self._leave(awaited)
 
     def _load(self) -> None:
-        self._index, self._next, self._indexed, self._gone = Index(), 0, 0, 0
+        self._index, self._next, self._gone = Index(), 0, 0
         rows = self._sql.execute("SELECT key, place FROM early ORDER BY place")
         while some := rows.fetchmany(_LOADED_AT_ONCE):
             self._enter(*np.array(some, dtype=np.int64).T)
@@ -59,11 +60,10 @@ class Early:
     def _enter(self, keys: Ints, places: Ints) -> None:
         self._index.add(keys, places)
         self._next = int(places[-1]) + 1
-        self._indexed += len(keys)
 
     def _leave(self, awaited: Sequence[int]) -> None:
         """The index keeps the places of labels that have gone, until they are most of it."""
         self._counts["labels_waiting"] -= sum(awaited)
         self._gone += len(awaited)
-        if self._gone > 0.75 * self._indexed:
+        if self._gone > 0.75 * len(self._index):
             self._load()

@@ -26,6 +26,9 @@ class Index:
     def __init__(self) -> None:
         self._runs: list[_Run] = []
 
+    def __len__(self) -> int:
+        return sum(len(run.keys) for run in self._runs)
+
     def add(self, keys: Ints, places: Ints) -> None:
         last, runs, order = int(places[-1]), self._runs, np.argsort(keys)
         keys, places = keys[order], places[order]
@@ -54,9 +57,8 @@ class Index:
         for run in self._runs:
             starts = run.keys.searchsorted(sought)
             counts = run.keys.searchsorted(sought, side="right") - starts
-            places.append(
-                run.places[np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
-            )
+            rank = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+            places.append(run.places[np.repeat(starts, counts) + rank])
         return np.concatenate(places)
 
     def forget(self, before: int) -> None:
