@@ -135,6 +135,19 @@ def test_time_without_a_monitor_is_a_gap_and_pointing_reads_the_past(page, watch
         reads(page, "#coverage output", 100 * points[0].coverage)
 
 
+@pytest.mark.parametrize(("coverage", "lowest"), [(1.0, "80%"), (0.55, "50%")])
+def test_a_wide_interval_in_the_past_does_not_stretch_the_axis(page, watched, coverage, lowest):
+    status, history = watched
+    first, *later = [replace(p, target=0.9, coverage=0.9, low=0.88, high=0.92) for p in history.points]
+    points = [replace(first, coverage=coverage, low=0.03, high=1.0), *later]
+    with showing(page, status, replace(history, points=points)):
+        expect(page.locator("#coverage svg text").first).to_have_text(lowest)
+        band = page.locator("#coverage path.band").evaluate("p => p.getBBox().y + p.getBBox().height")
+        assert band == pytest.approx(
+            float(page.locator("#coverage .grid").first.get_attribute("y1")), abs=0.01
+        )
+
+
 def test_refreshes_in_a_row_share_one_entry(page, watched):
     status, history = watched
     refreshes = [

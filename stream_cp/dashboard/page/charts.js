@@ -48,16 +48,17 @@ export function timeAt(node, clientX, span) {
   return scale([LEFT, width - RIGHT], span)(clientX - left);
 }
 
-// With `interval`, the points' low, high and target are drawn too. The value axis takes in all of `reach`.
+// With `interval`, the points' low, high and target are drawn too. The value axis takes in all of `reach`
+// and the line. It cuts off the intervals, which after the first few outcomes span nearly everything.
 export function overTime(node, { points, span, cursor }, key, options) {
   const { format, reach, steps = 2, interval = false, axis = true, marks = [] } = options;
   const { width, height } = node.getBoundingClientRect(), floor = height - (axis ? BOTTOM : 4);
-  const values = [...reach, ...points.flatMap((point) => point[interval ? "low" : key] ?? [])];
+  const values = [...reach, ...points.flatMap((point) => point[key] ?? [])];
   const levels = ticks(Math.min(...values), Math.max(...values), steps);
   const x = scale(span, [LEFT, width - RIGHT]), y = scale([levels[0], levels.at(-1)], [floor, TOP]);
   const upright = (time, name = "") => svg("line", { class: name, x1: x(time), x2: x(time), y1: TOP, y2: floor });
   const shapes = stretches(points, key).flatMap((stretch) => {
-    const along = (key) => stretch.map((point) => [x(point.time), y(point[key] ?? levels[0])]);
+    const along = (key) => stretch.map((point) => [x(point.time), y(Math.max(point[key] ?? levels[0], levels[0]))]);
     const [under, over] = interval ? ["low", "high"] : [null, key];
     return [
       path("band", [...along(over), ...along(under).reverse()]),
