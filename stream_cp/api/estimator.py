@@ -21,6 +21,7 @@ from stream_cp.model.decider import Decider, Verdicts, check_policy
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe, StudentKind
 from stream_cp.store.store import Store
+from stream_cp.tables.suspicions import suspicions
 from stream_cp.training.train import train
 
 Ids = Iterable[str | int] | None
@@ -79,6 +80,8 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = {"score": self.nonconformity, "seed": self.random_state} | vars(self)
         recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if own is None else None})
         data, labels = inputs.labelled(self, X, y)
+        for warning in suspicions(data, flags=False):
+            warnings.warn(warning, stacklevel=2)
         unseen, more = (None, {}) if calibration is None else inputs.labelled(self, *calibration, data.schema)
         with arguments.errors_without_flags():
             trained = train(

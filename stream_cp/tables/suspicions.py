@@ -22,8 +22,8 @@ FEW_CATEGORIES = 50
 SHOWN = 5
 
 
-def suspicions(data: Labelled) -> list[str]:
-    """Warnings about training data. Each says how to fix it."""
+def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
+    """Warnings about training data. Each says how to fix it: with `flags`, or else in `X` and `y`."""
     classes = pl.Series(data.labels.tolist()).rank("dense").to_numpy().astype(np.intp)
     found = []
     for feature, span in data.schema.layout():
@@ -33,13 +33,13 @@ def suspicions(data: Labelled) -> list[str]:
             values = pl.Series(data.rows.numbers[:, span.start], nan_to_null=True)
         else:
             continue
-        if warning := _column_warning(feature.name, values, classes):
+        if warning := _column_warning(feature.name, values, classes, flags):
             found.append(warning)
     if len(found) > 2 * SHOWN:
         found[2 * SHOWN :] = [
-            f"{len(found) - 2 * SHOWN:,} more columns are suspect; --drop those above to see them"
+            f"{len(found) - 2 * SHOWN:,} more columns are suspect; leave out those above to see them"
         ]
-    return [*found, *_class_warnings(data.labels.tolist())]
+    return [*found, *_class_warnings(data.labels.tolist(), flags)]
 
 
 def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:
@@ -65,25 +65,20 @@ def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str 
     return f"{message} The labels {cause}; give {flags}{' and so on' if len(twins) > SHOWN else ''}"
 
 
-def _column_warning(name: str, values: pl.Series, classes: Ints) -> str | None:
-    flag = shlex.quote(name)
+def _column_warning(name: str, values: pl.Series, classes: Ints, flags: bool) -> str | None:
+    drop = f"leave it out with --drop {shlex.quote(name)}" if flags else "leave it out of X"
     distinct = values.n_unique()
     if distinct == 1:
         state = "is empty" if values[0] is None else "has the same value in every row"
-        return f'column "{name}" {state}, so it tells the model nothing; leave it out with --drop {flag}'
+        return f'column "{name}" {state}, so it tells the model nothing; {drop}'
     if len(values) < ENOUGH_ROWS:
         return None
     if distinct >= 0.95 * len(values) and (values.dtype == pl.String or _is_counter(name, values.to_numpy())):
-        return (
-            f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; '
-            f"name it with --id {flag}, or leave it out with --drop {flag}"
-        )
+        fix = f"name it with --id {shlex.quote(name)}, or {drop}" if flags else drop
+        return f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; {fix}'
     sample = slice(None, None, max(1, len(classes) // SCREENED_ROWS))
     if _gives_away(values[sample], classes[sample]) and _gives_away(values, classes):
-        return (
-            f'column "{name}" alone gives the label away; if it is not known before the label is, '
-            f"leave it out with --drop {flag}"
-        )
+        return f'column "{name}" alone gives the label away; if it is not known before the label is, {drop}'
     if values.dtype == pl.String and distinct <= FEW_CATEGORIES:
         # Shorter names, such as "a" and "A" or "AA" and "Aa", are usually codes.
         for rarer, commoner in _twins(values.drop_nulls().to_list()):
@@ -115,12 +110,10 @@ def _gives_away(values: pl.Series, classes: Ints) -> bool:
     return bool(changes - (len(counts) - 1) <= allowed)
 
 
-def _class_warnings(labels: list[str]) -> Iterator[str]:
+def _class_warnings(labels: list[str], flags: bool) -> Iterator[str]:
     for rarer, commoner in _twins(labels):
-        yield (
-            f'classes "{rarer}" and "{commoner}" differ only in case or punctuation; '
-            f"if they are one class, give {_label_map(rarer, commoner)}"
-        )
+        fix = f"give {_label_map(rarer, commoner)}" if flags else "respell them in y"
+        yield f'classes "{rarer}" and "{commoner}" differ only in case or punctuation; if they are one class, {fix}'
 
 
 def _twins(names: list[str]) -> Iterator[tuple[str, str]]:

@@ -134,3 +134,25 @@ def test_a_fitted_teacher_gets_categories_as_it_learnt_them(tmp_path, kind, valu
     stored = [list(p.p_values.values()) for p in stream_cp.load(tmp_path, p_values=True).predict_many(X)]
     assert model.predict_p_values(X) == pytest.approx(expected, abs=0.005)
     assert np.array(stored) == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("column", "warning"),
+    [
+        (lambda y: [f"order {n}" for n in range(len(y))], "looks like an id"),
+        (lambda y: pd.date_range("2026-01-01", periods=len(y), freq="min"), "looks like an id"),
+        (lambda y: y, "alone gives the label away"),
+        (lambda y: 1.0, "has the same value in every row"),
+    ],
+    ids=["id", "time", "leak", "constant"],
+)
+def test_fit_warns_of_a_suspect_column_without_naming_flags(column, warning):
+    X, y = blobs(300)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(odd=column(y))
+    with pytest.warns(UserWarning, match=f'^column "odd" {warning}.* leave it out of X$'):
+        exact().fit(frame, y)
+
+
+def test_fit_warns_of_classes_that_differ_only_in_spelling():
+    with pytest.warns(UserWarning, match="differ only in case or punctuation.* respell them in y$"):
+        exact().fit(*blobs(300, labels=("no", "yes", "Yes")))
