@@ -49,7 +49,7 @@ export function timeAt(node, clientX, span) {
 }
 
 // With `interval`, the points' low, high and target are drawn too. The value axis takes in all of `reach`
-// and the line. It cuts off the intervals, which after the first few outcomes span nearly everything.
+// and the line. It cuts off the intervals, which span nearly everything while outcomes are few.
 export function overTime(node, { points, span, cursor }, key, options) {
   const { format, reach, steps = 2, interval = false, axis = true, marks = [] } = options;
   const { width, height } = node.getBoundingClientRect(), floor = height - (axis ? BOTTOM : 4);
