@@ -36,11 +36,11 @@ def main():
     for classes in (2, 77):
         false = []
         for seed in range(given.runs):
-            simulation = Simulation(seed, classes, rows=given.seal_rows)
+            simulation = Simulation(seed, classes, rows=given.calibration_rows)
             simulation.run(given.labels, batch=250, delay=250)
             false += [alarm.kind for _, alarm in simulation.alarms[:1]]
         delays = (
-            np.median([labels_to_alarm(seed, classes, to, given.seal_rows) for seed in range(given.runs)])
+            np.median([labels_to_alarm(seed, classes, to, given.calibration_rows) for seed in range(given.runs)])
             for to in (0.85, 0.8, 0.63)
         )
         medians = " | ".join(f"{delay:.0f}" for delay in delays)

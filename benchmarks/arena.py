@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.work import control
-from stream_cp.runner.topics import ensure_topics
+from stream_cp.ops.topics import ensure_topics
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.connect import connect

@@ -17,7 +17,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 
-from stream_cp.runner.stream import event_records, label_record
+from stream_cp.simulation.stream import event_records, label_record
 from stream_cp.store.store import Store
 from tests import pets
 from tests.broker import LocalBroker

@@ -28,7 +28,7 @@ STREAMS = {
     "bank_additional_full": ("y", ";", ("duration",)),
 }
 WARMUP, WINDOW = 2000, 500
-PEER_SEAL, PEER_STEP = 500, 0.02
+PEER_CALIBRATION, PEER_STEP = 500, 0.02
 
 
 def read(folder, name, *, shuffle):
@@ -68,7 +68,7 @@ def peer(frame, delta, delay):
         own = scores[classes.index(label)]
         if position < WARMUP:
             first_scores.append(own)
-            threshold = np.quantile(first_scores[-PEER_SEAL:], 1 - delta)
+            threshold = np.quantile(first_scores[-PEER_CALIBRATION:], 1 - delta)
             forest.learn_one(row, label)
             continue
         covered.append(own <= threshold)

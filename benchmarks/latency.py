@@ -24,7 +24,7 @@ RATE, WARM_UP, EVENTS = 1000, 1000, 5000
 _TRAINING = """
 import os, sys
 from benchmarks.work import DIGITS
-from stream_cp.runner.recalibrating import NICENESS
+from stream_cp.services.recalibrator.runner import NICENESS
 os.nice(NICENESS)
 while True:
     DIGITS.trained.__wrapped__(DIGITS, teacher="forest")

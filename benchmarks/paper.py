@@ -1,4 +1,4 @@
-"""The paper's Table 2, beside the paper's forest and the sealed network, each against the exact method.
+"""The paper's Table 2, beside the paper's forest and the calibrated network, each against the exact method.
 
     python benchmarks/paper.py DATA_FOLDER [--only NAME ...] [--seeds N] [--no-forest]
 
@@ -71,7 +71,7 @@ def pipeline() -> Pipeline:
 def figures(model: Model, exact: Model, test: Labelled) -> list[float]:
     """R², the coverage at each δ, the set size at each δ, and those sizes over the exact ones."""
     ids = [str(row) for row in range(len(test))]
-    p, exact_p = model(test.rows, ids).sealed, exact(test.rows, ids).sealed
+    p, exact_p = model(test.rows, ids).calibrated, exact(test.rows, ids).calibrated
     true_p = p[np.arange(len(test)), class_indices(test.labels, model.classes)]
     return [
         r_squared(exact_p, p),

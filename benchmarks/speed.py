@@ -99,7 +99,7 @@ def main():
 
     print(f"{hardware()}. The median of {arguments.rounds}, with the range.")
     made, rows = DIGITS.trained(teacher="forest"), DIGITS.draw(20_000, 2).rows
-    sizes = [(model(rows, []).sealed > 0.1).sum(axis=1).mean() for model in (made.model, made.exact)]
+    sizes = [(model(rows, []).calibrated > 0.1).sum(axis=1).mean() for model in (made.model, made.exact)]
     print(
         f"Network {made.model.student.shape}: raw set size {sizes[0]:.3f}, against {sizes[1]:.3f} for exact.\n"
     )

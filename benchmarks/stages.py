@@ -19,12 +19,12 @@ from stream_cp.messages.events import EventReader
 from stream_cp.model.decider import Decider
 from stream_cp.model.model import Model
 from stream_cp.model.network import Network
-from stream_cp.runner.life import Life
-from stream_cp.runner.scoring import run_scorer
-from stream_cp.services.scorer import Scorer
+from stream_cp.ops.lifecycle import Lifecycle
+from stream_cp.services.scorer.runner import run_scorer
+from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.scoring import Delivery
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from stream_cp.transports.connect import connect
 from stream_cp.transports.writer import KafkaMember
@@ -45,23 +45,23 @@ REST, ALL = "The client's own threads, and the rest", "All"
 
 def measure(arena, client):
     """Each stage's time, less that of the stages that it calls."""
-    pipeline, life, spent, callers = (
+    pipeline, lifecycle, spent, callers = (
         arena.new_pipeline(events_topic=arena.topics.events),
-        Life(),
+        Lifecycle(),
         Counter(),
         [],
     )
     store = arena.folder / pipeline.name
     arena.send([[control(pipeline.topics, DIGITS.stock(store, teacher="forest"))]])
-    champion = Champion(Store(str(store)))
-    scorer, marks = Scorer(champion, pipeline.topics), []
+    live = LiveModel(Store(str(store)))
+    scorer, marks = Scorer(live, pipeline.topics), []
 
     def timed(stage, method):
         def call(*arguments):
             if not callers and scorer.counts["events"] >= (0.9 * EVENTS if marks else WARM_UP):
                 marks.append(Counter(spent, **{ALL: time.process_time()}, events=scorer.counts["events"]))
                 if len(marks) > 1:
-                    life.stopping.set()
+                    lifecycle.stopping.set()
             began = time.thread_time()
             callers.append(stage)
             result = method(*arguments)
@@ -75,7 +75,7 @@ def measure(arena, client):
         for stage, methods in STAGES.items():
             for owner, name in methods:
                 stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
-        run_scorer(scorer, champion, connect(Connection(arena.address, client)), pipeline, Delivery(), life)
+        run_scorer(scorer, live, connect(Connection(arena.address, client)), pipeline, Delivery(), lifecycle)
     used = marks[1] - marks[0]
     used[REST] = used[ALL] - sum(used[stage] for stage in STAGES)
     return {stage: used[stage] / used["events"] * 1e6 for stage in (*STAGES, REST, ALL)}

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 from sklearn.datasets import load_digits
 
-from stream_cp.maths.tracker import LEVELS
-from stream_cp.messages.columns import pack
+from stream_cp.adapt.tracker import LEVELS
+from stream_cp.model.columns import pack
 from stream_cp.messages.internal import Control, Thresholds
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
-from stream_cp.runner.stream import label_record
+from stream_cp.simulation.stream import label_record
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.store.store import Store
@@ -81,10 +81,10 @@ DIGITS, WIDE = Work(digits, 5000), Work(wide, 15_000)
 
 def control(topics, bundle, share=1.0):
     """A snapshot such as the monitor sends, so that a scorer serves tracked thresholds."""
-    levels, seal = np.array(LEVELS), bundle.model.seal
+    levels, calibration = np.array(LEVELS), bundle.model.calibration
     return Record(
         topics.control,
-        pack(Control(share, (Thresholds(seal.id, 1, levels, seal.thresholds(levels)),))),
+        pack(Control(share, (Thresholds(calibration.id, 1, levels, calibration.thresholds(levels)),))),
         b"control",
     )
 

@@ -37,7 +37,7 @@ def main(folder="examples/output"):
     teacher = GaussianNB().fit(*training)
     results = {}
     for method, name in METHODS.items():
-        # The teacher is fitted already, so it is only sealed, on rows that it has not seen.
+        # The teacher is fitted already, so it is only calibrated, on rows that it has not seen.
         model = ConformalClassifier(teacher, student="exact", nonconformity=method, delta=0.02)
         model.fit(*training, calibration=calibration)
         sets = model.predict_p_values(X) > LEVELS[:, None, None]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_cp.runner.topics import ensure_topics
+from stream_cp.ops.topics import ensure_topics
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.connect import connect

@@ -1,4 +1,4 @@
-"""A simulated classifier behind a real seal and a real `Watch`, with labels that come late."""
+"""A simulated classifier behind a real calibration and a real `Watch`, with labels that come late."""
 
 from collections import deque
 
@@ -9,12 +9,12 @@ from stream_cp.maths.scores import SCORE_LIMIT, Score
 from stream_cp.maths.tracking import tracked_p_values
 from stream_cp.messages.internal import Observations, Outcomes, Source
 from stream_cp.model.schema import Feature, Schema
-from stream_cp.model.seal import Seal
+from stream_cp.model.calibration import Calibration
 from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.settings.watching import Watching
-from stream_cp.store.bundle import Manifest
+from stream_cp.settings.tracking import Tracking
+from stream_cp.model.bundle import Manifest
 
 SCHEMA = Schema((*(Feature(name, "number") for name in "abcd"), Feature("colour", "category")))
 COLOURS = np.array(["red", "green", "blue", None], dtype=object)
@@ -28,10 +28,10 @@ class Simulation:
         self.prior = self.rng.dirichlet(np.full(classes, 10.0)) if prior is None else np.array(prior)
         self.signal = (1.0 + 0.6 * np.log(classes)) * self.rng.uniform(0.8, 1.2, classes)
         self.names = np.array([f"c{index}" for index in range(classes)] + ["new"], dtype=object)
-        self.policy, self.settings = policy or Policy(), settings or Watching()
+        self.policy, self.settings = policy or Policy(), settings or Tracking()
         self.deltas = np.array([self.policy.class_delta.get(n, self.policy.delta) for n in self.names[:-1]])
         scores, truth = self.draw(rows)
-        self.seal = Seal.fit(scores[np.arange(rows), truth], truth, classes, mondrian=mondrian, slack=0)
+        self.calibration = Calibration.fit(scores[np.arange(rows), truth], truth, classes, mondrian=mondrian, slack=0)
         self.manifest = Manifest(
             recipe=Recipe(),
             policy=self.policy,
@@ -41,10 +41,10 @@ class Simulation:
             classes=tuple(self.names[:-1]),
             schema=SCHEMA,
             score=Score(),
-            seal=self.seal.id,
+            calibration=self.calibration.id,
             checksums={},
         )
-        self.watch = Watch(self.manifest, self.seal, self.settings)
+        self.watch = Watch(self.manifest, self.calibration, self.settings)
         self.thresholds, self.late = None, deque()
         self.alarms, self.labels = [], 0
         """Each alarm, with the number of labels learnt when it was raised."""
@@ -79,15 +79,15 @@ class Simulation:
 
     def score(self, scores, truth, moved=0.0):
         count, tracked = len(truth), self.thresholds
-        sealed = self.seal.p_values(scores)
-        p = round_up(tracked_p_values(scores, tracked.levels, tracked.scores)) if tracked else sealed
+        calibrated = self.calibration.p_values(scores)
+        p = round_up(tracked_p_values(scores, tracked.levels, tracked.scores)) if tracked else calibrated
         sets, known, true = p > self.deltas, truth >= 0, (np.arange(count), truth)
-        sealed, p = ((values * P_UNITS).round().astype(np.int32) for values in (sealed, p))
+        calibrated, p = ((values * P_UNITS).round().astype(np.int32) for values in (calibrated, p))
         revision = tracked.revision if tracked else 0
         shared = {
             "ids": np.full(count, "e", dtype=object),
             "source": Source(
-                self.manifest.version, self.seal.id, revision, self.manifest.classes, self.policy
+                self.manifest.version, self.calibration.id, revision, self.manifest.classes, self.policy
             ),
             "times": np.zeros(count),
             "numbers": self.rng.standard_normal((count, 4)) + np.array([0, 0, moved, 0]),
@@ -95,7 +95,7 @@ class Simulation:
         }
         top, no = scores.argmin(axis=1), np.zeros(count, bool)
         observations = Observations(
-            **shared, share=1.0, scores=scores, sealed=sealed, p=p, top=top, decision=top, audited=no
+            **shared, share=1.0, scores=scores, calibrated=calibrated, p=p, top=top, decision=top, audited=no
         )
         covered, size = sets[true] & known, sets.sum(axis=1)
         return observations, Outcomes(
@@ -103,7 +103,7 @@ class Simulation:
             labels=self.names[truth],
             truth=truth,
             score=np.where(known, scores[true], SCORE_LIMIT),
-            sealed=sealed[true] * known,
+            calibrated=calibrated[true] * known,
             p=p[true] * known,
             raw_covered=covered,
             raw_size=size,
@@ -115,12 +115,12 @@ class Simulation:
 
 
 def labels_to_alarm(seed, classes, coverage, rows=1000, calm=10_000):
-    """How many labels pass before an alarm, once flipped labels take the seal's coverage from .90 to this."""
+    """How many labels pass before an alarm, once flipped labels take the calibration's coverage from .90 to this."""
     simulation = Simulation(seed, classes, rows=rows)
     for _ in range(calm // 500):
         simulation.learn(simulation.score(*simulation.draw(500))[1])
     before, after = (
-        (simulation.score(*simulation.draw(5000, flipped=share))[1].sealed > 0.1 * P_UNITS).mean()
+        (simulation.score(*simulation.draw(5000, flipped=share))[1].calibrated > 0.1 * P_UNITS).mean()
         for share in (0, 1)
     )
     flipped, began = (0.9 - coverage) / (before - after), simulation.labels

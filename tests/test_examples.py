@@ -34,7 +34,7 @@ def test_a_review_queue_costs_less_than_reviewing_nothing_or_everything(run):
     results = run("review_queue", pictures=1)
     plain = [results.pop("Top class, no review"), results.pop("Review everything")]
     assert max(result["cost"] for result in results.values()) < min(result["cost"] for result in plain)
-    # About 200 frauds seal the model and 1,000 test it; allow three standard errors.
+    # About 200 frauds calibration the model and 1,000 test it; allow three standard errors.
     assert results["Belief rule"]["missed"] < 0.1 + 3 * np.sqrt(0.1 * 0.9 * (1 / 200 + 1 / 1000))
 
 

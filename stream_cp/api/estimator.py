@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from stream_cp.adapt.predictor import Predictor
 from stream_cp.api import arguments, inputs
-from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.belief import Normalisation
 from stream_cp.maths.decisions import CostRule
 from stream_cp.maths.scores import ScoreName
-from stream_cp.model.decider import Decider, Verdicts, check_policy
+from stream_cp.model.decider import Verdicts, check_policy
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe, StudentKind
 from stream_cp.store.store import Store
@@ -28,7 +28,7 @@ Ids = Iterable[str | int] | None
 
 
 class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Fits a teacher, distils it and seals the student, as `stream-cp train` does.
+    """Fits a teacher, distils it and calibrates the student, as `stream-cp train` does.
 
     `teacher` is a name, a scikit-learn style classifier or a river one. The other parameters are the flags of
     `train`; `nonconformity` is `--score` and `random_state` is `--seed`. Those from `delta` on are read when
@@ -75,7 +75,7 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.min_credibility = min_credibility
 
     def fit(self, X: Any, y: ArrayLike, *, calibration: tuple[Any, ArrayLike] | None = None) -> Self:
-        """`calibration` is the rows and labels to seal on. A fitted teacher needs them, and must not know them."""
+        """`calibration` is the rows and labels to calibrate on. A fitted teacher needs them, and must not know them."""
         own = inputs.own_teacher(self.teacher)
         given = {"score": self.nonconformity, "seed": self.random_state} | vars(self)
         recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if own is None else None})
@@ -102,29 +102,29 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_p_values(self, X: Any, ids: Ids = None) -> Floats:
         """Rows × classes, before normalisation. A randomised score draws from `ids`: by default, positions."""
-        return self._verdicts(self._decider(), X, ids).p[:, self._columns]
+        return self._verdicts(X, ids).p[:, self._columns]
 
     def predict_possibility(self, X: Any, ids: Ids = None) -> Floats:
         """Rows × classes, 1 at the top class."""
-        return self._verdicts(self._decider(), X, ids).possibility[:, self._columns]
+        return self._verdicts(X, ids).possibility[:, self._columns]
 
     def predict_set(self, X: Any, ids: Ids = None) -> Bools:
         """A mask of rows × classes, which holds the true class in at least 1 − δ of the rows."""
-        return self._verdicts(self._decider(), X, ids).sets[:, self._columns]
+        return self._verdicts(X, ids).sets[:, self._columns]
 
     def predict_decision(self, X: Any, ids: Ids = None) -> NDArray[np.object_]:
         """For each row a class, the name of another act, or None to abstain."""
-        decider = self._decider()
+        decider = self._predictor().decider
         labels = dict(zip(decider.classes, self.classes_[self._columns.argsort()].tolist(), strict=True))
         acts = np.array([*(labels.get(act, act) for act in decider.acts), None], dtype=object)
-        return acts[self._verdicts(decider, X, ids).decision]
+        return acts[self._verdicts(X, ids).decision]
 
     def save(self, store: str | os.PathLike[str]) -> str:
         """Adds the model to a store, with the settings it has now, and makes it live. Returns its version."""
-        policy, trained, target = self._decider().policy, self._trained, Store(os.fspath(store))
+        policy, trained, target = self._predictor().decider.policy, self._trained, Store(os.fspath(store))
         provenance = msgspec.structs.replace(trained.provenance, policy=policy)
-        exact_seal = trained.exact.seal if trained.exact else None
-        version = target.add(trained.model, provenance, trained.teacher, exact_seal).version
+        exact_calibration = trained.exact.calibration if trained.exact else None
+        version = target.add(trained.model, provenance, trained.teacher, exact_calibration).version
         target.promote(version, reason="saved from Python")
         return version
 
@@ -136,19 +136,14 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _decider(self) -> Decider:
+    def _predictor(self) -> Predictor:
         check_is_fitted(self)
         policy, model = arguments.settings(Policy, vars(self)), self._trained.model
         with arguments.errors_without_flags():
             check_policy(policy, model.classes)
-        if policy.class_delta and not model.seal.mondrian:
-            raise UserError(
-                "class_delta needs a seal for each class; fit again with it, or with mondrian=True"
-            )
-        return Decider(policy, model.classes)
+            return Predictor(model, policy)
 
-    def _verdicts(self, decider: Decider, X: Any, ids: Ids) -> Verdicts:
-        model = self._trained.model
-        rows = inputs.rows(self, X, model.schema)
-        scored = model(rows, arguments.row_ids(ids, len(rows)))
-        return decider(scored.top, scored.sealed)
+    def _verdicts(self, X: Any, ids: Ids) -> Verdicts:
+        predictor = self._predictor()
+        rows = inputs.rows(self, X, predictor.model.schema)
+        return predictor(rows, arguments.row_ids(ids, len(rows))).verdicts

@@ -14,10 +14,10 @@ from stream_cp.api.arguments import name
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Ints
 from stream_cp.model.schema import MAX_CLASSES, Labelled, Rows, Schema
+from stream_cp.model.teachers.own import Own
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.inference import infer_schema
 from stream_cp.tables.table import Table
-from stream_cp.training.teachers.own import Own
 from stream_cp.training.train import Trained
 
 _TEXT_TYPES = (pd.CategoricalDtype, pd.StringDtype, pl.Categorical, pl.Enum, pl.String)

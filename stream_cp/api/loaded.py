@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from stream_cp.api import arguments
-from stream_cp.api.predictor import Predictor
+from stream_cp.api.stored_model import StoredModel
 from stream_cp.errors import UserError, suggestion
 from stream_cp.messages.features import FeatureReader, Values
 from stream_cp.messages.predictions import Prediction
@@ -20,17 +20,17 @@ from stream_cp.store.store import Store
 
 
 class LoadedModel:
-    """Predicts from one bundle's seal, with no tracking. Made by `load`."""
+    """Predicts from one bundle's calibration, with no tracking. Made by `load`."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor, self._schema = predictor, predictor.bundle.model.schema
+    def __init__(self, stored: StoredModel) -> None:
+        self._stored, self._schema = stored, stored.bundle.model.schema
         self._features = FeatureReader(self._schema)
         self._numbers = [feature.name for feature in self._schema.features if feature.kind == "number"]
         self._categories = self._schema.category_names
         self._has_vectors = any(feature.kind == "vector" for feature in self._schema.features)
         self._positions = count()
-        self.version = predictor.bundle.version
-        self.classes = predictor.bundle.model.classes
+        self.version = stored.bundle.version
+        self.classes = stored.bundle.model.classes
 
     def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
         """One event's prediction. A randomised score draws from `id`, which by default counts up from 0."""
@@ -38,7 +38,7 @@ class LoadedModel:
         rows = self._features.rows([self._values(features)])
         for cause in self._features.overflows(rows).values():
             raise UserError(cause)
-        return self._predictor.predict_rows(rows, [id])[0]
+        return self._stored.predict_rows(rows, [id])[0]
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
@@ -47,7 +47,7 @@ class LoadedModel:
         if hasattr(type(frame), "collect") or not hasattr(frame, "columns"):
             raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
         rows = Table.from_frame(frame).rows(self._schema)
-        return self._predictor.predict_rows(rows, arguments.row_ids(ids, len(rows)))
+        return self._stored.predict_rows(rows, arguments.row_ids(ids, len(rows)))
 
     def _values(self, features: Any) -> Values:
         # The full reader takes longer than the model does, so it is kept for the records that need it.
@@ -64,12 +64,12 @@ def load(store: str | os.PathLike[str], version: str | int | None = None, **sett
 
     `settings` are those of `stream-cp predict`, such as `delta=0.05` or `p_values=True`.
     """
-    return LoadedModel(stored_predictor(store, version, settings))
+    return LoadedModel(stored_model(store, version, settings))
 
 
-def stored_predictor(
+def stored_model(
     store: str | os.PathLike[str], version: str | int | None, settings: Mapping[str, Any]
-) -> Predictor:
+) -> StoredModel:
     known = (*Policy.__struct_fields__, *Output.__struct_fields__)
     for name in settings.keys() - known:
         raise UserError(f'there is no setting "{name}"; {suggestion(name, known)}')
@@ -77,4 +77,4 @@ def stored_predictor(
     overrides = {name: getattr(policy, name) for name in Policy.__struct_fields__ if name in settings}
     bundle = Store(os.fspath(store)).choose(None if version is None else str(version))
     with arguments.errors_without_flags():
-        return Predictor(bundle, overrides, output)
+        return StoredModel(bundle, overrides, output)

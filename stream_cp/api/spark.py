@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import polars as pl
 
-from stream_cp.api.loaded import stored_predictor
-from stream_cp.api.predictor import Predictor
+from stream_cp.api.loaded import stored_model
+from stream_cp.api.stored_model import StoredModel
 from stream_cp.errors import UserError
+from stream_cp.model.bundle import Bundle, Manifest
+from stream_cp.model.calibration import Calibration
 from stream_cp.model.model import Model
-from stream_cp.model.seal import Seal
 from stream_cp.settings.scoring import Output
-from stream_cp.store.bundle import Bundle, Manifest
 from stream_cp.store.store import student_of
 from stream_cp.tables.table import Table
 
@@ -33,14 +33,16 @@ class _Shipment(msgspec.Struct):
 
     manifest: Manifest
     student: bytes
-    seal: bytes
+    calibration: bytes
     overrides: dict[str, Any]
     output: Output
 
-    def predictor(self) -> Predictor:
+    def stored(self) -> StoredModel:
         manifest, student = self.manifest, student_of(self.manifest, self.student)
-        model = Model(manifest.schema, manifest.classes, student, manifest.score, Seal.load(self.seal))
-        return Predictor(Bundle(manifest, model), self.overrides, self.output)
+        model = Model(
+            manifest.schema, manifest.classes, student, manifest.score, Calibration.load(self.calibration)
+        )
+        return StoredModel(Bundle(manifest, model), self.overrides, self.output)
 
 
 def predict_spark(
@@ -63,17 +65,17 @@ def predict_spark(
     except ImportError as error:
         raise UserError('predict_spark needs PySpark: pip install "stream-cp[spark]"') from error
 
-    predictor = stored_predictor(store, version, settings)
-    manifest, model = predictor.bundle.manifest, predictor.bundle.model
-    if id is None and (model.score.randomised or predictor.output.audit_share):
+    stored = stored_model(store, version, settings)
+    manifest, model = stored.bundle.manifest, stored.bundle.model
+    if id is None and (model.score.randomised or stored.output.audit_share):
         raise UserError("a randomised score or an audit draws from each row's id; name its column with id=")
     if column.casefold() in map(str.casefold, frame.columns):
         raise UserError(f'the frame already has a column "{column}"; name another with column=')
     # On no rows, so that a missing column is reported here and not by a failed job.
-    _predict(predictor, to_arrow_schema(frame.schema).empty_table(), id)
+    _predict(stored, to_arrow_schema(frame.schema).empty_table(), id)
     result = StructType.fromDDL(_RESULT)
     shipment = _Shipment(
-        manifest, model.student.dump(), model.seal.dump(), dict(predictor.overrides), predictor.output
+        manifest, model.student.dump(), model.calibration.dump(), dict(stored.overrides), stored.output
     )
     score = partial(_score, msgspec.msgpack.encode(shipment), id, column, to_arrow_type(result))
     return frame.mapInArrow(score, StructType(list(frame.schema)).add(column, result))
@@ -82,12 +84,12 @@ def predict_spark(
 def _score(shipment: bytes, id: str | None, column: str, kind: Any, batches: Iterator[Any]) -> Iterator[Any]:
     import pyarrow as pa
 
-    predictor = msgspec.msgpack.decode(shipment, type=_Shipment).predictor()
+    stored = msgspec.msgpack.decode(shipment, type=_Shipment).stored()
     for batch in batches:
-        yield batch.append_column(column, pa.array(_predict(predictor, batch, id), kind))
+        yield batch.append_column(column, pa.array(_predict(stored, batch, id), kind))
 
 
-def _predict(predictor: Predictor, batch: Any, id: str | None) -> Any:
+def _predict(stored: StoredModel, batch: Any, id: str | None) -> Any:
     table = Table.from_frame(pl.DataFrame(batch), "the Spark frame")
-    rows, ids = table.rows(predictor.bundle.model.schema), table.ids(id)
-    return msgspec.to_builtins(predictor.predict_rows(rows, ids)) if ids else []
+    rows, ids = table.rows(stored.bundle.model.schema), table.ids(id)
+    return msgspec.to_builtins(stored.predict_rows(rows, ids)) if ids else []

@@ -11,16 +11,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stream_cp.cli.options import Given
-from stream_cp.cli.replaying import replaying
+from stream_cp.api.replaying import replaying
+from stream_cp.dashboard.recorder import dashboard_routes
+from stream_cp.dashboard.replay_dashboard import ReplayDashboard
+from stream_cp.ops.web import serving
 from stream_cp.reports.replay_summary import print_summary, summarise
 from stream_cp.reports.terminal import say
 from stream_cp.reports.ticker import Ticker
-from stream_cp.runner import demo as digits
-from stream_cp.runner.chronicle import dashboard_routes
-from stream_cp.runner.showing import Showing
-from stream_cp.runner.web import serving
 from stream_cp.settings.commands import Demo
+from stream_cp.settings.given import Given
+from stream_cp.simulation import digits
 from stream_cp.store.store import Store
 from stream_cp.tables.table import Table
 
@@ -42,37 +42,37 @@ def run_demo(given: Given) -> None:
 
 
 def _play_on_dashboard(table: Table, store: str, port: int) -> None:
-    showing = Showing(Store(store), digits.TRAINING_IMAGES)
-    routes = dashboard_routes("demo", lambda: (showing.role, showing.status), showing.history)
+    dashboard = ReplayDashboard(Store(store), digits.TRAINING_IMAGES)
+    routes = dashboard_routes("demo", lambda: (dashboard.role, dashboard.status), dashboard.history)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with serving("127.0.0.1", port, routes) as address, suppress(KeyboardInterrupt):
         say(f"Watch it at {address}", "bold")
         say()
-        _play(table, store, showing)
-        showing.role = "finished"
+        _play(table, store, dashboard)
+        dashboard.role = "finished"
         say()
         say(f"The dashboard stays at {address} until you press Ctrl-C.")
         while True:
             time.sleep(3600)
 
 
-def _play(table: Table, store: str, showing: Showing | None) -> None:
+def _play(table: Table, store: str, dashboard: ReplayDashboard | None) -> None:
     for line in digits.STORY:
         say(line)
     say("The promise: the true digit is in the predicted set 90% of the time. Labels come 100 events late.")
     say()
     settings = Given({"label": "digit", "warmup": digits.TRAINING_IMAGES, "store": store})
     # The first model's fine points would only distract.
-    logging.getLogger("stream_cp.cli.making").setLevel(logging.ERROR)
+    logging.getLogger("stream_cp.api.training").setLevel(logging.ERROR)
     with replaying(table, settings) as (_, steps):
         ticker, began = Ticker(250), time.monotonic()
         for result in steps:
             lag = time.monotonic() - began - result.done / _EVENTS_PER_SECOND
-            if showing or sys.stdout.isatty():
+            if dashboard or sys.stdout.isatty():
                 time.sleep(max(-lag, 0))
             ticker.show(result)
-            if showing:
-                showing.show(result, time.monotonic() - began, max(lag, 0))
+            if dashboard:
+                dashboard.show(result, time.monotonic() - began, max(lag, 0))
     say()
     print_summary(summarise(result))
     say()

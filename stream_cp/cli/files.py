@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from stream_cp.cli.options import Given, command
+from stream_cp.adapt.predictor import Predictor
+from stream_cp.cli.options import command
 from stream_cp.errors import UserError
 from stream_cp.settings.commands import AsJson, Logged, OutputFile, OwnTeacher, Report, StoreAt, Version
+from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
@@ -59,8 +61,8 @@ def report_draft(data: str, given: Given) -> Iterator[Path | None]:
 @command(Columns, StoreAt, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
 @click.argument("data")
 def train(data: str, given: Given) -> None:
-    """Fit, distil and seal a model, and make it live."""
-    from stream_cp.cli.making import make
+    """Fit, distil and calibrate a model, and make it live."""
+    from stream_cp.api.training import train_and_promote
     from stream_cp.reports import evaluation_text as text
     from stream_cp.reports.evaluation import Trial, evaluate
     from stream_cp.reports.terminal import say
@@ -68,17 +70,19 @@ def train(data: str, given: Given) -> None:
     from stream_cp.tables.files import read_table
 
     store = Store(given[StoreAt].store)
-    bundle, trained = make(read_table(data, given[TableFormat]), store, given)
+    bundle, trained = train_and_promote(read_table(data, given[TableFormat]), store, given)
     rows, exact = trained.held_out, None if trained.exact is trained.model else trained.exact
     result = evaluate(
-        Trial.run(bundle.model, exact, bundle.decider({}), rows, list(map(str, range(len(rows)))))
+        Trial.run(
+            bundle.model, exact, Predictor.of(bundle, {}).decider, rows, list(map(str, range(len(rows))))
+        )
     )
     if given[AsJson].json:
         told = {"model": bundle.version, "warnings": trained.warnings, "manifest": bundle.manifest}
         return print_json(told | msgspec.structs.asdict(result))
     say(f"Model {bundle.version} is live in {store.url}", "bold")
     text.print_schema(bundle.model.schema)
-    text.print_making(bundle.manifest)
+    text.print_training(bundle.manifest)
     say()
     say(f"On {len(rows):,} {'held-out' if trained.held_out_is_unseen else 'validation'} rows:", "bold")
     return text.print_evaluation(result)
@@ -88,20 +92,20 @@ def train(data: str, given: Given) -> None:
 @click.argument("data")
 def predict(data: str, given: Given) -> None:
     """Predict each row of a file, in order, as JSON Lines."""
-    from stream_cp.api.predictor import Predictor
+    from stream_cp.api.stored_model import StoredModel
     from stream_cp.reports.prediction_files import prediction_file
     from stream_cp.store.store import Store
     from stream_cp.tables.files import stream_table
 
     spare_data(data, "--output", given[OutputFile].output)
     bundle = Store(given[StoreAt].store).choose(given[Version].model)
-    predictor, done = Predictor(bundle, given.only(Policy), given[Output]), 0
+    stored, done = StoredModel(bundle, given.only(Policy), given[Output]), 0
     with prediction_file(given[OutputFile].output) as write:
         for table in stream_table(data, given[TableFormat], batch_rows=4096):
             rows = table.rows(bundle.model.schema)
             if not done:
                 _warn_of(bundle.model, rows)
-            write(predictor.predict_rows(rows, table.ids(given[Columns].id, done)))
+            write(stored.predict_rows(rows, table.ids(given[Columns].id, done)))
             done += len(table)
 
 
@@ -109,7 +113,7 @@ def predict(data: str, given: Given) -> None:
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
     """Measure coverage, set size and decisions on labelled rows."""
-    from stream_cp.cli.making import labelled_rows, with_silence
+    from stream_cp.api.training import labelled_rows, with_silence
     from stream_cp.reports import evaluation, evaluation_text
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
@@ -119,7 +123,7 @@ def evaluate(data: str, given: Given) -> None:
     with report_draft(data, given) as draft:
         store = Store(given[StoreAt].store)
         bundle = store.choose(given[Version].model)
-        bundle.check(given.only(Policy))
+        decider = Predictor.of(bundle, given.only(Policy)).decider
         table, columns = with_silence(read_table(data, given[TableFormat]), given), given[Columns]
         rows = labelled_rows(table, given, bundle.model.schema)
         if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
@@ -133,7 +137,7 @@ def evaluate(data: str, given: Given) -> None:
         trial = evaluation.Trial.run(
             bundle.model,
             store.exact(bundle),
-            bundle.decider(given.only(Policy)),
+            decider,
             rows,
             [id for id, label in ids if label is not None],
         )
@@ -156,15 +160,17 @@ def evaluate(data: str, given: Given) -> None:
 )
 @click.argument("data")
 def calibrate(data: str, given: Given) -> None:
-    """Seal your own model from the probabilities it logged on rows it was not trained on."""
-    from stream_cp.cli.making import seal_logged
+    """Calibrate your own model from the probabilities it logged on rows it was not trained on."""
+    from stream_cp.api.training import calibrate_logged
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
     from stream_cp.tables.files import read_table
 
     store = Store(given[StoreAt].store)
-    bundle = seal_logged(read_table(data, given[TableFormat]), store, given)
-    say(f"Seal {bundle.version}, from {sum(bundle.model.seal.rows):,} rows, is live in {store.url}")
+    bundle = calibrate_logged(read_table(data, given[TableFormat]), store, given)
+    say(
+        f"Calibration {bundle.version}, from {sum(bundle.model.calibration.rows):,} rows, is live in {store.url}"
+    )
 
 
 COMMANDS = (calibrate, train, predict, evaluate)

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import click
 
 from stream_cp.cli.files import print_json
-from stream_cp.cli.options import Given, command
+from stream_cp.cli.options import command
 from stream_cp.errors import UserError
 from stream_cp.settings.commands import AsJson, Pinning, StoreAt
+from stream_cp.settings.given import Given
 from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
 

@@ -3,9 +3,9 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
@@ -13,30 +13,13 @@ from msgspec import inspect
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.settings.base import Settings
-
-S = TypeVar("S", bound=Settings)
+from stream_cp.settings.given import Given
 
 _UNITS: dict[str, dict[str, float]] = {
     "duration": {"": 1, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400},
     "size": {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30},
 }
 _every_key: set[str] = set()
-
-
-class Given:
-    """The settings that a user gave, from any source. `given[Recipe]` is a `Recipe` with defaults filled in."""
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.values = dict(values)
-
-    def __getitem__(self, group: type[S]) -> S:
-        return group(**self.only(group))
-
-    def but(self, **values: Any) -> "Given":
-        return Given(self.values | values)
-
-    def only(self, group: type[Settings]) -> dict[str, Any]:
-        return {name: self.values[name] for name in group.__struct_fields__ if name in self.values}
 
 
 class Setting(click.Option):

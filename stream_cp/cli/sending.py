@@ -9,19 +9,19 @@ import click
 import msgspec
 import numpy as np
 
-from stream_cp.cli.options import Given
 from stream_cp.cli.wire import encoders
 from stream_cp.errors import UserError
 from stream_cp.messages import dead_letters
+from stream_cp.ops.dead_letters import read_dead_letters, resend, unsent_from
+from stream_cp.ops.topics import ensure_topics
 from stream_cp.reports.terminal import progress, say
-from stream_cp.runner.feed import feed
-from stream_cp.runner.letters import read_letters, resend, unsent_from
-from stream_cp.runner.stream import Stream
-from stream_cp.runner.topics import ensure_topics
 from stream_cp.settings.commands import OptionalStore, Sending
 from stream_cp.settings.connection import Connection
+from stream_cp.settings.given import Given
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.simulation.feed import feed
+from stream_cp.simulation.stream import Stream
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
 from stream_cp.tables.inference import infer_schema
@@ -61,9 +61,9 @@ def _stream(path: str, given: Given) -> Stream:
 
 
 def list_dead_letters(given: Given) -> None:
-    with _with_letters(given) as transport:
+    with _with_dead_letters(given) as transport:
         unsent = unsent_from(transport, given[Pipeline])
-        for letters in read_letters(transport, given[Pipeline].topics.dead_letters):
+        for letters in read_dead_letters(transport, given[Pipeline].topics.dead_letters):
             lines = [
                 {**dead_letters.described(r), "resent": r.offset < unsent.get((r.topic, r.partition), 0)}
                 for r in letters
@@ -72,7 +72,7 @@ def list_dead_letters(given: Given) -> None:
 
 
 def resend_dead_letters(given: Given) -> None:
-    with _with_letters(given) as transport:
+    with _with_dead_letters(given) as transport:
         sent, skipped = resend(transport, given[Pipeline])
     say(
         f"Sent {sent:,} messages again."
@@ -80,9 +80,9 @@ def resend_dead_letters(given: Given) -> None:
     )
 
 
-def _with_letters(given: Given) -> AbstractContextManager[Transport]:
+def _with_dead_letters(given: Given) -> AbstractContextManager[Transport]:
     """A mistyped --name must not look like a pipeline with no dead letters."""
-    return _connected(given.but(create_topics=False), "letters")
+    return _connected(given.but(create_topics=False), "dead letters")
 
 
 @contextmanager

@@ -1,104 +1,108 @@
 """The commands that run services: `score`, `monitor`, `recalibrate`, and `run` for all three."""
 
-import multiprocessing
-import multiprocessing.connection
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from stream_cp.cli import logs
-from stream_cp.cli.options import Given, command
+from stream_cp.cli.options import command
 from stream_cp.errors import UserError
-from stream_cp.runner.life import Life
-from stream_cp.runner.topics import ensure_topics
-from stream_cp.runner.web import Routes
+from stream_cp.ops.lifecycle import Lifecycle
+from stream_cp.ops.supervisor import supervise
+from stream_cp.ops.topics import ensure_topics
+from stream_cp.ops.web import Routes
 from stream_cp.settings.commands import MonitorState, OptionalStore, Process, StoreAt
 from stream_cp.settings.connection import Connection
+from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring, OwnScoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Delivery, EventFormat, Output
-from stream_cp.settings.watching import Watching
+from stream_cp.settings.tracking import Tracking
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Transport
 from stream_cp.transports.connect import connect
 
 if TYPE_CHECKING:
-    from stream_cp.runner.metrics import Readings
+    from stream_cp.ops.metrics import Readings
 
 _SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
-_MONITOR = (Monitoring, Watching, MonitorState, Registry)
+_MONITOR = (Monitoring, Tracking, MonitorState, Registry)
 _EVERY = (Pipeline, Connection, Process)
 
 
 def _score(given: Given) -> None:
     from stream_cp.cli.wire import scorer_codec
-    from stream_cp.runner.metrics import of_scorer
-    from stream_cp.runner.scoring import run_scorer
-    from stream_cp.services.scorer import Scorer
-    from stream_cp.store.champion import Champion
+    from stream_cp.services.metrics import of_scorer
+    from stream_cp.services.scorer.runner import run_scorer
+    from stream_cp.services.scorer.service import Scorer
+    from stream_cp.store.live_model import LiveModel
 
-    life, pipeline, champion = Life(), given[Pipeline], Champion(Store(given[StoreAt].store))
+    lifecycle, pipeline = Lifecycle(), given[Pipeline]
+    live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
     codec = scorer_codec(given)
-    scorer = Scorer(champion, pipeline.topics, given.only(Policy), given[EventFormat], given[Output], codec)
+    scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec)
     transport = _transport(given, "scorer")
-    with _service(given, "scorer", life, lambda: of_scorer(scorer), {}):
-        run_scorer(scorer, champion, transport, pipeline, given[Delivery], life)
+    with _service(given, "scorer", lifecycle, lambda: of_scorer(scorer), {}):
+        run_scorer(scorer, live, transport, pipeline, given[Delivery], lifecycle)
 
 
 def _monitor(given: Given) -> None:
     from stream_cp.cli.wire import monitor_codec
     from stream_cp.dashboard.history import History
-    from stream_cp.runner.chronicle import Chronicle, dashboard_routes
-    from stream_cp.runner.metrics import of_monitor
-    from stream_cp.runner.monitoring import MonitorRunner
+    from stream_cp.dashboard.recorder import HistoryRecorder, dashboard_routes
+    from stream_cp.services.metrics import of_monitor
     from stream_cp.services.monitor.own_scorer import OwnScorer
-    from stream_cp.services.monitor.service import Monitor
-    from stream_cp.store.champion import Champion
+    from stream_cp.services.monitor.runner import MonitorRunner
+    from stream_cp.services.monitor.service import MonitorService
 
-    life, pipeline, settings, own = Life(), given[Pipeline], given[Monitoring], given[OwnScoring]
+    lifecycle, pipeline, settings, own = Lifecycle(), given[Pipeline], given[Monitoring], given[OwnScoring]
     if given[OptionalStore].store is None and not own.own_scorer:
         raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
     store = None if given[OptionalStore].store is None else _live_store(given)
     codec = monitor_codec(given)
-    scorer = OwnScorer(Champion(store) if store else None, own, codec) if own.own_scorer else None
+    scorer = OwnScorer(store, own, codec) if own.own_scorer else None
     runner = MonitorRunner(
-        lambda database: Monitor(database, store, pipeline.topics, settings, given[Watching], codec, scorer),
+        lambda database: MonitorService(
+            database, store, pipeline.topics, settings, given[Tracking], codec, scorer
+        ),
         settings,
         Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
         _transport(given, "monitor", *(["own scorer"] if scorer else [])),
         pipeline,
-        life,
+        lifecycle,
         own.own_scorer,
     )
     past = runner.path.with_suffix(".history")
     history = History.load(past)
-    routes = dashboard_routes(pipeline.name, lambda: (life.role, runner.status), history)
+    routes = dashboard_routes(
+        pipeline.name, lambda: (lifecycle.role, shown.status if (shown := runner.snapshot) else None), history
+    )
     with (
-        _service(given, "monitor", life, lambda: of_monitor(runner), routes),
-        Chronicle(history, past, runner, store).kept() if given[Process].http_port else nullcontext(),
+        _service(given, "monitor", lifecycle, lambda: of_monitor(runner.snapshot), routes),
+        HistoryRecorder(history, past, runner, store).kept() if given[Process].http_port else nullcontext(),
     ):
         runner.run()
 
 
 def _recalibrate(given: Given) -> None:
-    from stream_cp.runner.metrics import of_recalibrator
-    from stream_cp.runner.recalibrating import Repairs, run_recalibrator
+    from stream_cp.services.metrics import of_recalibrator
+    from stream_cp.services.recalibrator.runner import RepairCounts, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
-    life, pipeline, settings, store = Life(), given[Pipeline], given[Repair], _live_store(given)
-    transport, repairs = _transport(given, "recalibrator"), Repairs()
-    with _service(given, "recalibrator", life, lambda: of_recalibrator(repairs), {}):
+    lifecycle, pipeline, settings, store = Lifecycle(), given[Pipeline], given[Repair], _live_store(given)
+    transport, repairs = _transport(given, "recalibrator"), RepairCounts()
+    with _service(given, "recalibrator", lifecycle, lambda: of_recalibrator(repairs), {}):
         run_recalibrator(
-            lambda: Recalibrator(store, settings, pipeline.topics), transport, pipeline, life, repairs
+            lambda: Recalibrator(store, settings, pipeline), transport, pipeline, lifecycle, repairs
         )
 
 
@@ -119,14 +123,14 @@ def _transport(given: Given, *services: str) -> Transport:
 
 @contextmanager
 def _service(
-    given: Given, name: str, life: Life, read: Callable[[], "Readings"], routes: Routes
+    given: Given, name: str, lifecycle: Lifecycle, read: Callable[[], "Readings"], routes: Routes
 ) -> Iterator[None]:
-    from stream_cp.runner.telemetry import telemetry
+    from stream_cp.ops.telemetry import telemetry
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: threading.Thread(target=life.stopping.set).start())
+        signal.signal(number, lambda *_: threading.Thread(target=lifecycle.stopping.set).start())
     # The matrices are small: more threads would only spin, and take the cores that other scorers need.
-    with threadpool_limits(1), telemetry(given[Process], given[Pipeline].name, name, life, read, routes):
+    with threadpool_limits(1), telemetry(given[Process], given[Pipeline].name, name, lifecycle, read, routes):
         yield
 
 
@@ -156,39 +160,16 @@ def run(given: Given) -> None:
     """
     _live_store(given)
     _transport(given, "scorer", "monitor", "recalibrator")
-    port, spawn = given[Process].http_port, multiprocessing.get_context("spawn")
-    children = [
-        spawn.Process(target=_child, args=(service, given.but(http_port=port and port + place)))
-        for place, service in enumerate((_monitor, _score, _recalibrate))
-    ]
-    for child in children:
-        child.start()
-
-    def stop(*_: object) -> None:
-        for child in children:
-            child.terminate()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, stop)
-    multiprocessing.connection.wait([child.sentinel for child in children])
-    stop()
-    for child in children:
-        child.join()
-    if any(child.exitcode not in (0, -signal.SIGTERM) for child in children):
-        raise UserError("a service failed, so all three have stopped; its message is above")
-
-
-def _child(service: Callable[[Given], None], given: Given) -> None:
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            signal.raise_signal(signal.SIGTERM)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    try:
-        service(given)
-    except UserError as error:
-        sys.exit(f"Error: {error}")
+    port, services = (
+        given[Process].http_port,
+        {"monitor": _monitor, "scorer": _score, "recalibrator": _recalibrate},
+    )
+    supervise(
+        {
+            name: partial(service, given.but(http_port=port and port + place))
+            for place, (name, service) in enumerate(services.items())
+        }
+    )
 
 
 COMMANDS = (score, monitor, recalibrate, run)

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stream_cp.cli.options import Given, command
+from stream_cp.cli.options import command
 from stream_cp.messages import schemas
 from stream_cp.settings.commands import (
     AsJson,
@@ -17,6 +17,7 @@ from stream_cp.settings.commands import (
     Sending,
 )
 from stream_cp.settings.connection import Connection
+from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
@@ -25,7 +26,7 @@ from stream_cp.settings.registry import Registry, SchemaLanguage, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, TableFormat
-from stream_cp.settings.watching import Watching
+from stream_cp.settings.tracking import Tracking
 
 
 @command(Demo)
@@ -38,7 +39,7 @@ def demo(given: Given) -> None:
 
 @command(
     *(Columns, Replaying, AsJson, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
-    *(Monitoring, Watching, Repair, TableFormat),
+    *(Monitoring, Tracking, Repair, TableFormat),
 )
 @click.argument("data")
 def replay(data: str, given: Given) -> None:

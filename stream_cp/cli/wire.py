@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from stream_cp.cli.options import Given
 from stream_cp.errors import UserError
 from stream_cp.messages.codec import JSON, Codec
 from stream_cp.settings.connection import Connection
+from stream_cp.settings.given import Given
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.registry import Registry, Writing
 

@@ -7,8 +7,8 @@ from typing import Self
 
 import msgspec
 
-from stream_cp.messages.alerts import Alert
-from stream_cp.services.monitor.status import Status
+from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.status import Status
 from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Partition

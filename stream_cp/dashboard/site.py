@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import msgspec
 
+from stream_cp.adapt.status import Status
 from stream_cp.dashboard.history import History
-from stream_cp.services.monitor.status import Status
 
 _FILES = {
     "/": ("index.html", "text/html"),

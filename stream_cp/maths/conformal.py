@@ -34,7 +34,7 @@ def rows_needed(delta: float) -> int:
 
 
 def coverage_interval(rows: int, delta: float, confidence: float = 0.95) -> tuple[float, float]:
-    """Where the true raw coverage of one seal lies, over draws of its calibration rows."""
+    """Where the true raw coverage of one calibration lies, over draws of its calibration rows."""
     from scipy.special import betaincinv
 
     misses = math.floor(delta * (rows + 1) + 1e-9)

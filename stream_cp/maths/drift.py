@@ -43,9 +43,9 @@ def depth_returns(rates: Floats, bets: Floats) -> Floats:
 
 
 def worst_miss_rate(rows: ArrayLike, level: ArrayLike, risk: float) -> Floats:
-    """The miss rate at a level that a seal of so many rows exceeds only with probability `risk`."""
+    """The miss rate at a level that a calibration of so many rows exceeds only with probability `risk`."""
     misses = np.floor(np.multiply(level, np.add(rows, 1)) + 1e-9)
-    # A seal too small for a level never misses at it, but an unknown class does, so the rate stays above 0.
+    # A calibration too small for a level never misses at it, but an unknown class does, so the rate stays above 0.
     return worst_rate(np.maximum(misses, 1) - 1, np.maximum(rows, 1), risk)
 
 

@@ -1,4 +1,4 @@
-"""P-values read from tracked thresholds: the scorer's half of tracking. `tracker` is the monitor's."""
+"""P-values read from tracked thresholds: the scorer's half of tracking. `adapt.tracker` is the monitor's."""
 
 import numpy as np
 

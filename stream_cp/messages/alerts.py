@@ -1,33 +1,12 @@
-"""The public message that says something needs attention, or that the product changed itself."""
-
-from typing import Any, Literal
+"""Alerts as records of the alerts topic."""
 
 import msgspec
 
+from stream_cp.adapt.alert import Alert
 from stream_cp.transports.base import Record
 
-
-class Alert(msgspec.Struct, frozen=True, kw_only=True):
-    id: str
-    """The same if the alert is sent again."""
-    time: float
-    kind: str
-    severity: Literal["info", "warning"] = "warning"
-    """`info` is news, such as a model that went live; only a `warning` counts as an alert in summaries."""
-    model: str | None
-    seen: str
-    expected: str
-    action: str
-    """What was done, or what a person should do."""
-    details: dict[str, Any] = {}
-
-    def record(self, topic: str) -> Record:
-        return Record(topic, msgspec.json.encode(self), self.id.encode())
-
-    def __str__(self) -> str:
-        if self.severity == "info":
-            return f"{self.action} Why: {self.seen}."
-        return f"{self.kind}: {self.seen}; expected {self.expected}. {self.action}"
-
-
 read_alert = msgspec.json.Decoder(Alert).decode
+
+
+def alert_record(alert: Alert, topic: str) -> Record:
+    return Record(topic, msgspec.json.encode(alert), alert.id.encode())

@@ -1,110 +1,77 @@
-"""What the services tell each other. None of these formats is public."""
+"""The records of the internal topics: observations, examples and control. None of their formats is public.
 
-import msgspec
-import numpy as np
+Each record is MessagePack, and has its format's number in a header. A record without the header has format 1.
 
-from stream_cp.messages.columns import Columns
-from stream_cp.model.schema import Rows
-from stream_cp.settings.policy import Policy
+- Format 1 has features as float32, and numbers each calibration's revisions from 1.
+- Format 2 has features as float64, and a revision is a count of labels.
 
+A service of either format reads the other's records, since an array carries its own type, and a reader ignores the
+fields and headers that it does not know. A later format that keeps to this needs no new number.
+"""
 
-class Source(msgspec.Struct, frozen=True):
-    """What scored a batch."""
+import logging
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
-    model: str
-    seal: str
-    revision: int
-    classes: tuple[str, ...]
-    policy: Policy
-    audit_share: float = 0.0
+from stream_cp.adapt.handover import Control, Examples
+from stream_cp.errors import UserError
+from stream_cp.messages.values import UNREADABLE
+from stream_cp.model.columns import Columns, pack, unpack
+from stream_cp.model.observations import Observations
+from stream_cp.transports.base import MAX_RECORD_BYTES, Record
 
+log = logging.getLogger(__name__)
 
-class Observations(Columns, frozen=True):
-    """Scored events, from a scorer to the monitor. P-values are in whole millionths."""
+FORMAT = 2
+FORMAT_HEADER = "stream-cp-format"
+_HEADERS = ((FORMAT_HEADER, str(FORMAT).encode()),)
 
-    source: Source
-    share: float
-    """The sampled share that these events were picked at."""
-    times: np.ndarray
-    numbers: np.ndarray
-    categories: np.ndarray
-    scores: np.ndarray
-    sealed: np.ndarray
-    p: np.ndarray
-    top: np.ndarray
-    decision: np.ndarray
-    audited: np.ndarray
-
-    @property
-    def kind(self) -> object:
-        """Equal for batches that can be concatenated."""
-        return self.source, self.numbers.shape[1], self.categories.shape[1]
+T = TypeVar("T")
+C = TypeVar("C", bound=Columns)
 
 
-class Outcomes(Columns, frozen=True):
-    """Observations from one source, joined to their labels. P-values are in whole millionths."""
-
-    source: Source
-    times: np.ndarray
-    numbers: np.ndarray
-    categories: np.ndarray
-    labels: np.ndarray
-    truth: np.ndarray
-    """The label's index among the source's classes, or -1 for a class that the model does not know."""
-    score: np.ndarray
-    """The true class's score. This, `sealed` and `p` are the worst possible for an unknown class."""
-    sealed: np.ndarray
-    """The true class's p-value from the seal alone."""
-    p: np.ndarray
-    """The true class's p-value as emitted, before normalisation."""
-    raw_covered: np.ndarray
-    raw_size: np.ndarray
-    covered: np.ndarray
-    size: np.ndarray
-    reviewed: np.ndarray
-    cost: np.ndarray
-
-    @property
-    def rows(self) -> Rows:
-        return Rows(self.numbers, self.categories)
+class NewerFormat(UserError):
+    """A later release wrote the record. It must not be skipped as if it were damaged."""
 
 
-class Alarm(msgspec.Struct, frozen=True):
-    """A reason to repair a seal. `onset` counts back, in outcomes, to where the trouble seems to begin."""
-
-    kind: str
-    seal: str
-    seen: str
-    expected: str
-    onset: int = 0
+def observation_records(observations: Observations, topic: str) -> list[Record]:
+    time = float(observations.times.max())
+    return [
+        Record(topic, value, None, _HEADERS, time) for value in _in_pieces(observations, lambda part: part)
+    ]
 
 
-class Examples(msgspec.Struct, frozen=True):
-    """Outcomes that are fit to learn from, in event order, from the monitor to the recalibrator.
-
-    An id that comes again carries a corrected label.
-    """
-
-    outcomes: Outcomes
-    alarms: tuple[Alarm, ...] = ()
-    """Every alarm that stands against the outcomes' seal, repeated until that seal is replaced."""
-    tracked: bool = True
-    """Whether thresholds are being tracked. A refreshed model has no other guarantee."""
+def example_records(examples: Examples, topic: str) -> list[Record]:
+    values = _in_pieces(examples.outcomes, lambda part: Examples(part, examples.alarms, examples.tracked))
+    return [Record(topic, value, None, _HEADERS) for value in values]
 
 
-class Thresholds(msgspec.Struct, frozen=True):
-    """A seal's tracked score thresholds: a row for each of its tables, a column for each rising level."""
-
-    seal: str
-    revision: int
-    levels: np.ndarray
-    scores: np.ndarray
+def control_record(control: Control, topic: str) -> Record:
+    return Record(topic, pack(control), b"control", _HEADERS)
 
 
-class Control(msgspec.Struct, frozen=True):
-    """A whole snapshot, from the monitor to every scorer."""
+def read_internal(record: Record, kind: type[T]) -> T | None:
+    """None for a damaged record, which is logged."""
+    written = dict(record.headers).get(FORMAT_HEADER) or b"1"
+    if written.isdigit() and int(written) > FORMAT:
+        raise NewerFormat(
+            f"offset {record.offset} of {record.topic} has format {int(written)}, newer than {FORMAT}; "
+            "upgrade stream-cp for this service"
+        )
+    try:
+        return unpack(record.value or b"", kind)
+    except UNREADABLE as error:
+        log.warning("skipped offset %d of %s: %s", record.offset, record.topic, error)
+        return None
 
-    share: float = 1.0
-    thresholds: tuple[Thresholds, ...] = ()
-    author: str = ""
-    """Which monitor state wrote it. A monitor that finds another's name here knows that it is behind."""
+
+def _in_pieces(batch: C, wrap: Callable[[C], object]) -> Iterator[bytes]:
+    """The batch in order, as messages that each fit in a record."""
+    data = pack(wrap(batch))
+    pieces = min(len(data) // (MAX_RECORD_BYTES * 9 // 10) + 1, len(batch))
+    if pieces <= 1:
+        yield data
+        return
+    step = -(-len(batch) // pieces)
+    for start in range(0, len(batch), step):
+        yield from _in_pieces(batch[start : start + step], wrap)

@@ -1,12 +1,12 @@
 """Labels: the true class of an earlier event."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.join.join import Labels
 from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, name
 from stream_cp.transports.base import Record
@@ -22,16 +22,10 @@ class _Usual(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Usual).decode
 
 
-class Labels(NamedTuple):
-    ids: list[str]
-    names: Texts
-    times: Floats
-    rejected: list[tuple[Record, str]]
-
-
 def read_labels(
-    records: Sequence[Record], renamed: Mapping[str, str], now: float, codec: Codec = JSON
-) -> Labels:
+    records: Sequence[Record], now: float, codec: Codec = JSON
+) -> tuple[Labels, list[tuple[Record, str]]]:
+    """The labels, and the records that are none, each with its cause. A record without a time gets `now`."""
     ids, names, times, rejected = [], [], [], []
     for record in records:
         # As with events, the usual shape is decoded typed, and any other by the general path.
@@ -50,8 +44,5 @@ def read_labels(
         ids.append(id)
         names.append(label)
         times.append(record.time)
-    if renamed:
-        names = [renamed.get(label, label) for label in names]
-    return Labels(
-        ids, np.array(names, dtype=object), np.nan_to_num(np.array(times, dtype=float), nan=now), rejected
-    )
+    stamps = np.nan_to_num(np.array(times, dtype=float), nan=now)
+    return Labels(ids, np.array(names, dtype=object), stamps), rejected

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.messages.per_class import PerClassWriter
-from stream_cp.model.decider import Decider, Verdicts
+from stream_cp.model.decider import Verdicts
 from stream_cp.model.draws import audited
 from stream_cp.settings.scoring import Output
 
@@ -41,16 +42,15 @@ encode_lines = msgspec.json.Encoder().encode_lines
 class PredictionWriter:
     """With `only_json`, the predictions hold ready-made JSON, and are fit for `encode` alone."""
 
-    def __init__(self, version: str, decider: Decider, output: Output, *, only_json: bool = False) -> None:
-        self._version, self._policy, self._output = version, decider.policy, output
+    def __init__(self, predictor: Predictor, output: Output, *, only_json: bool = False) -> None:
+        decider = predictor.decider
+        self._version, self._policy, self._output = predictor.version, decider.policy, output
         self._classes = np.array(decider.classes, dtype=object)
         self._acts = np.array([*decider.acts, None], dtype=object)
         self._ready_made = PerClassWriter(decider.classes) if only_json else None
 
-    def __call__(
-        self, ids: Sequence[str], verdicts: Verdicts, revision: int = 0, copied: Sequence[dict[str, Any]] = ()
-    ) -> list[Prediction]:
-        output, absent = self._output, repeat(None)
+    def __call__(self, answers: Answers, copied: Sequence[dict[str, Any]] = ()) -> list[Prediction]:
+        ids, verdicts, output, absent = answers.ids, answers.verdicts, self._output, repeat(None)
         rows, top = np.arange(len(ids)), verdicts.top
         rivals = verdicts.possibility.copy()
         rivals[rows, top] = 0
@@ -58,7 +58,7 @@ class PredictionWriter:
         columns: tuple[Iterable[Any], ...] = (
             ids,
             repeat(self._version),
-            repeat(revision),
+            repeat(answers.revision),
             repeat(self._policy.delta),
             self._classes[top].tolist(),
             self._per_class(verdicts.possibility, shown),

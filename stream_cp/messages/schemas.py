@@ -1,6 +1,7 @@
 """The published schemas. Each message is declared once, and comes out as Avro and as JSON Schema.
 
 A registry knows a schema by its text, so any change here is a new version. A new field must be optional.
+That goes for the descriptions too, so they keep the released word "seal" for the calibration table.
 """
 
 from typing import Any, NamedTuple

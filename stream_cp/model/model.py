@@ -1,4 +1,4 @@
-"""A sealed student: raw rows in, scores and p-values out."""
+"""A calibrated student: raw rows in, scores and p-values out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ import numpy as np
 
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.scores import Score
+from stream_cp.model.calibration import Calibration
 from stream_cp.model.draws import Salt, uniform
 from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
-from stream_cp.model.seal import Seal
 
 
 class Student(Protocol):
@@ -31,8 +31,8 @@ class Student(Protocol):
 class Scored(NamedTuple):
     top: Ints
     scores: Floats
-    sealed: Floats
-    """The p-values from the seal alone."""
+    calibrated: Floats
+    """The p-values from the calibration alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,28 +41,33 @@ class Model:
     classes: tuple[str, ...]
     student: Student
     score: Score
-    seal: Seal
+    calibration: Calibration
 
     def __call__(self, rows: Rows, ids: Sequence[str]) -> Scored:
         probabilities = self.student.probabilities(rows)
         draws = uniform(ids, Salt.SCORE) if self.score.randomised else None
         scores = self.score.of_classes(probabilities, draws)
-        return Scored(probabilities.argmax(axis=1), scores, self.seal.p_values(scores))
+        return Scored(probabilities.argmax(axis=1), scores, self.calibration.p_values(scores))
 
     def check(self) -> None:
-        """Raises `ValueError` unless the student, seal, schema and classes belong together."""
+        """Raises `ValueError` unless the student, calibration, schema and classes belong together."""
         numbers = np.zeros((1, self.schema.number_width))
         categories = np.full((1, len(self.schema.category_names)), None, dtype=object)
         found = self.student.probabilities(Rows(numbers, categories)).shape[1]
-        if not found == len(self.classes) == len(set(self.classes)) or len(self.seal.knots) not in (1, found):
-            raise ValueError(f"its student or seal does not fit its {len(self.classes)} classes")
+        if not found == len(self.classes) == len(set(self.classes)) or len(self.calibration.knots) not in (
+            1,
+            found,
+        ):
+            raise ValueError(f"its student or calibration does not fit its {len(self.classes)} classes")
 
-    def sealed_again(self, data: Labelled, rng: np.random.Generator) -> "Model":
-        seal = seal_student(self.student, self.classes, self.score, data, rng, mondrian=self.seal.mondrian)
-        return replace(self, seal=seal)
+    def recalibrated(self, data: Labelled, rng: np.random.Generator) -> "Model":
+        calibration = calibrate_student(
+            self.student, self.classes, self.score, data, rng, mondrian=self.calibration.mondrian
+        )
+        return replace(self, calibration=calibration)
 
 
-def seal_student(
+def calibrate_student(
     student: Student,
     classes: Sequence[str],
     score: Score,
@@ -70,8 +75,8 @@ def seal_student(
     rng: np.random.Generator,
     *,
     mondrian: bool,
-) -> Seal:
-    """Seals a student on rows that nothing fitted or chosen has seen, not even their features."""
+) -> Calibration:
+    """Calibrates a student on rows that nothing fitted or chosen has seen, not even their features."""
     truth = class_indices(data.labels, classes)
     scores = score.of_truth(student.probabilities(data.rows), truth, rng.random(len(data)))
-    return Seal.fit(scores, truth, len(classes), mondrian=mondrian, slack=student.slack)
+    return Calibration.fit(scores, truth, len(classes), mondrian=mondrian, slack=student.slack)

@@ -95,7 +95,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     coverage_interval: tuple[float, float]
     raw_coverage: float
     seal_interval: tuple[float, float] | None
-    """Where this seal's true raw coverage lies, from the number of its rows alone. None under Mondrian."""
+    """Where this calibration's true raw coverage lies, from the number of its rows alone. None under Mondrian."""
     set_size: float
     raw_set_size: float
     abstention_rate: float
@@ -115,7 +115,7 @@ class _Sets(NamedTuple):
 
 
 def evaluate(trial: Trial) -> Evaluation:
-    decider, seal, count = trial.decider, trial.model.seal, len(trial.truth)
+    decider, calibration, count = trial.decider, trial.model.calibration, len(trial.truth)
     verdicts, covered, sizes = sets = _sets(trial, decider, trial.student)
     raw_sets = verdicts.p > decider.deltas
     decisions = _decisions(trial, decider, verdicts.decision)
@@ -127,7 +127,9 @@ def evaluate(trial: Trial) -> Evaluation:
         coverage=_mean(covered),
         coverage_interval=wilson_interval(_mean(covered), count),
         raw_coverage=_mean(trial.holds_truth(raw_sets)),
-        seal_interval=None if seal.mondrian else coverage_interval(seal.rows[0], decider.policy.delta),
+        seal_interval=None
+        if calibration.mondrian
+        else coverage_interval(calibration.rows[0], decider.policy.delta),
         set_size=_mean(sizes),
         raw_set_size=_mean(raw_sets.sum(axis=1)),
         abstention_rate=_mean(verdicts.decision == ABSTAIN),
@@ -142,7 +144,7 @@ def evaluate(trial: Trial) -> Evaluation:
 
 
 def _sets(trial: Trial, decider: Decider, scored: Scored) -> _Sets:
-    verdicts = decider(scored.top, scored.sealed)
+    verdicts = decider(scored.top, scored.calibrated)
     return _Sets(verdicts, trial.holds_truth(verdicts.sets), verdicts.sets.sum(axis=1))
 
 
@@ -186,7 +188,7 @@ def _choice(trial: Trial, delta: float) -> Choice:
 
 def _fidelity(trial: Trial, exact: Scored) -> Fidelity:
     _, covered, sizes = _sets(trial, trial.decider, exact)
-    return Fidelity(r_squared(exact.sealed, trial.student.sealed), _mean(covered), _mean(sizes))
+    return Fidelity(r_squared(exact.calibrated, trial.student.calibrated), _mean(covered), _mean(sizes))
 
 
 def _mean(values: np.ndarray) -> float:

@@ -32,8 +32,8 @@ def curves(trial: Trial) -> list[Curve]:
     found, rows = [], np.flatnonzero(trial.truth >= 0)
     for exact, scored in ((True, trial.exact), (False, trial.student)):
         if scored is not None:
-            emitted = trial.decider.possibility(scored.top, scored.sealed)
-            for raw, values in ((True, scored.sealed), (False, emitted)):
+            emitted = trial.decider.possibility(scored.top, scored.calibrated)
+            for raw, values in ((True, scored.calibrated), (False, emitted)):
                 counts = _above_each_delta(values[rows, trial.truth[rows]]), _above_each_delta(values)
                 found.append(Curve(exact, raw, *np.divide(counts, len(values))))
     return found
@@ -122,14 +122,14 @@ def draw_scores(figure: Figure, trial: Trial) -> None:
 
 
 def _draw_thresholds(axes: Axes, trial: Trial) -> list[float]:
-    """Returns those that exist: a seal with too few rows for a δ has none."""
-    seal, classes, delta = trial.model.seal, trial.model.classes, trial.decider.policy.delta
-    if not seal.mondrian:
+    """Returns those that exist: a calibration with too few rows for a δ has none."""
+    calibration, classes, delta = trial.model.calibration, trial.model.classes, trial.decider.policy.delta
+    if not calibration.mondrian:
         levels = np.array([delta, *(level for level in (0.2, 0.05, 0.01) if level != delta)])
         names = [f"Threshold, δ = {level:g}" for level in levels]
-        groups = dict(zip(names, seal.thresholds(levels).T, strict=True))
+        groups = dict(zip(names, calibration.thresholds(levels).T, strict=True))
     else:
-        own = seal.thresholds(trial.decider.deltas).diagonal()
+        own = calibration.thresholds(trial.decider.deltas).diagonal()
         groups = {f"Threshold {k + 1}: {short(name)}": own[[k]] for k, name in enumerate(classes)}
         if len(groups) > len(_THRESHOLD_COLOURS):
             groups = {"Threshold of each class": own}
@@ -138,6 +138,6 @@ def _draw_thresholds(axes: Axes, trial: Trial) -> list[float]:
         if found := group[group < SCORE_LIMIT].tolist():
             lines = axes.vlines(found, 0, 1, colour, label=name, transform=axes.get_xaxis_transform())
             lines.set_linewidth(1.5 if len(found) == 1 else 0.5)
-            lines.set_linestyle("solid" if seal.mondrian or colour == RED else "dashed")
+            lines.set_linestyle("solid" if calibration.mondrian or colour == RED else "dashed")
             drawn += found
     return drawn

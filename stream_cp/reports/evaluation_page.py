@@ -25,7 +25,7 @@ def write_evaluation(path: Path, trial: Trial, result: Evaluation, *, model: str
         result=result,
         pictures=pictures,
         classes=len(trial.model.classes),
-        mondrian=trial.model.seal.mondrian,
+        mondrian=trial.model.calibration.mondrian,
         own_deltas=bool(trial.decider.policy.class_delta),
         short_classes=sum(map(charts.falls_short, result.by_class.values())),
         most_classes=charts.MOST_CLASSES,

@@ -1,9 +1,9 @@
 """What `train` and `evaluate` print."""
 
+from stream_cp.model.bundle import Manifest
 from stream_cp.model.schema import Schema
 from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
 from stream_cp.reports.terminal import between, figure, say, table
-from stream_cp.store.bundle import Manifest
 
 _MOST_NAMES = 12
 _MOST_CLASSES = 30
@@ -20,13 +20,13 @@ def print_schema(schema: Schema) -> None:
     table(("", ""), rows, left=2)
 
 
-def print_making(manifest: Manifest) -> None:
+def print_training(manifest: Manifest) -> None:
     """What was fitted, and what distillation gained and cost."""
     quality = manifest.quality
     rows = [
         ("Teacher", f"{quality['teacher']}, on {quality['fit_rows']:,} rows"),
         ("Student", f"{manifest.recipe.student} {quality['network'] or ''}"),
-        ("Seal", f"{manifest.score.name} score, on {quality['calibration_rows']:,} rows"),
+        ("Calibration", f"{manifest.score.name} score, on {quality['calibration_rows']:,} rows"),
     ]
     if manifest.recipe.student != "exact" and quality["exact_microseconds"]:
         speed = f"{quality['microseconds']:.1f} µs an event in batches, against {quality['exact_microseconds']:.1f}"
@@ -46,7 +46,7 @@ def print_evaluation(result: Evaluation) -> None:
             "Raw coverage",
             f"{result.raw_coverage:.3f}",
             "before normalisation"
-            + (f"; this seal's true value: {between(i)}" if (i := result.seal_interval) else ""),
+            + (f"; this calibration's true value: {between(i)}" if (i := result.seal_interval) else ""),
         ),
         ("Set size", f"{result.set_size:.2f}", f"raw: {result.raw_set_size:.2f}"),
         ("Accuracy", f"{result.accuracy:.3f}", "of the top class"),

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from stream_cp.maths.arrays import Floats
 from stream_cp.reports.charts import BLUE, GREEN, INK, MUTED, PALE_ORANGE, RED, in_percent
 from stream_cp.reports.replay_summary import WINDOW
-from stream_cp.runner.replay import Replay
+from stream_cp.simulation.replay import Replay
 
 _POINTS = 700
 _MOST_RULES = 15

@@ -8,8 +8,8 @@ from stream_cp.reports.charts import picture
 from stream_cp.reports.page import write_page
 from stream_cp.reports.replay_charts import Rolling, draw_timeline
 from stream_cp.reports.replay_summary import WINDOW, summarise
-from stream_cp.runner.replay import Replay
 from stream_cp.settings.commands import Replaying
+from stream_cp.simulation.replay import Replay
 
 
 def write_replay(path: Path, replay: Replay, settings: Replaying, *, data: str) -> None:

@@ -5,12 +5,12 @@ from collections import Counter
 import msgspec
 import numpy as np
 
+from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.status import Status
 from stream_cp.maths.arrays import Floats
-from stream_cp.messages.alerts import Alert
 from stream_cp.model.schema import class_indices
 from stream_cp.reports.terminal import figure, say, table
-from stream_cp.runner.replay import Replay, Trace
-from stream_cp.services.monitor.status import Status
+from stream_cp.simulation.replay import Replay, Trace
 
 WINDOW = 500
 MOST_CLASSES = 10

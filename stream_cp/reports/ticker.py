@@ -2,7 +2,7 @@
 
 from stream_cp.reports.replay_summary import mean
 from stream_cp.reports.terminal import say
-from stream_cp.runner.replay import Replay
+from stream_cp.simulation.replay import Replay
 
 _BAR = 24
 

@@ -1,1 +1,1 @@
-"""The scorer, monitor and recalibrator: records and the time go in, records come out."""
+"""The three Kafka services. Each decodes records, calls the core, and encodes what it returns."""

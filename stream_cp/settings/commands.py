@@ -40,7 +40,8 @@ class OwnTeacher(Settings, frozen=True):
     """Training"""
 
     calibration: Annotated[
-        str | None, Meta(description="A file of labelled rows that the teacher has never seen, to seal on.")
+        str | None,
+        Meta(description="A file of labelled rows that the teacher has never seen, to calibrate on."),
     ] = None
     probabilities: Annotated[
         str | None,

@@ -54,6 +54,10 @@ class Monitoring(LabelMap, frozen=True):
         Meta(gt=0, le=1, description="The most of the events that it follows, to keep up with many scorers."),
     ] = 1.0
     window: Annotated[int, Meta(ge=10, le=100_000, description="Outcomes in each rolling figure.")] = 1000
+    confirm_labels: Annotated[
+        tuple[str, ...],
+        Meta(description="A class that nearly all labels really are now, so that adaptation does not pause."),
+    ] = ()
     review_budget: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(description="Alert when more than this share of events goes to review."),

@@ -22,7 +22,9 @@ class Recipe(Settings, frozen=True):
     score: Annotated[ScoreName, Meta(description="The nonconformity score.")] = "ratio"
     raps_penalty: Annotated[float, Meta(gt=0, description="What RAPS adds for each further rank.")] = 0.01
     raps_free_ranks: Annotated[int, Meta(ge=0, description="The ranks that RAPS does not penalise.")] = 2
-    mondrian: Annotated[bool, Meta(description="Seal each class apart, so that each one is covered.")] = False
+    mondrian: Annotated[
+        bool, Meta(description="Calibrate each class apart, so that each one is covered.")
+    ] = False
     ordered: Annotated[
         bool, Meta(description="Rows are in time order: split by time. `replay` assumes so.")
     ] = False

@@ -14,17 +14,20 @@ import msgspec
 import numpy as np
 
 from stream_cp.errors import UserError, suggestion
+from stream_cp.model.bundle import FORMAT, Bundle, Manifest, Provenance
+from stream_cp.model.calibration import Calibration
 from stream_cp.model.model import Model, Student
 from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Rows
-from stream_cp.model.seal import Seal
-from stream_cp.store.bundle import FORMAT, Bundle, Manifest, Provenance
-from stream_cp.store.files import Files
+from stream_cp.model.teachers.base import Teacher
+from stream_cp.store.files import Files, UrlFiles
 from stream_cp.store.pointer import Pointer, PointerLog
 
 _VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
-_MANIFEST, _STUDENT, _SEAL, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
-_TEACHER_SEAL = "teacher-seal.json"
+_MANIFEST, _STUDENT, _CALIBRATION, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
+_TEACHER_CALIBRATION = "teacher-seal.json"
+_UNREADABLE = (ValueError, LookupError, zipfile.BadZipFile)
+"""What a stored student or teacher raises when its bytes are not what they should be."""
 
 
 class _Format(msgspec.Struct):
@@ -32,8 +35,8 @@ class _Format(msgspec.Struct):
 
 
 class Store:
-    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
-        self._files = Files(url)
+    def __init__(self, location: str | Files, clock: Callable[[], float] = time.time) -> None:
+        self._files = UrlFiles(location) if isinstance(location, str) else location
         self._pointers = PointerLog(self._files)
         self._clock = clock
         self.url = self._files.url
@@ -43,17 +46,17 @@ class Store:
         model: Model,
         provenance: Provenance,
         teacher: bytes | None = None,
-        teacher_seal: Seal | None = None,
+        teacher_calibration: Calibration | None = None,
     ) -> Bundle:
         """Stores a new version, which does not serve until the pointer moves to it."""
         number = max(map(_number, self._folders()), default=0) + 1
         version = f"{number}-{secrets.token_hex(4)}"
-        parts = {_STUDENT: model.student.dump(), _SEAL: model.seal.dump()}
+        parts = {_STUDENT: model.student.dump(), _CALIBRATION: model.calibration.dump()}
         said = {name: getattr(provenance, name) for name in Provenance.__struct_fields__}
         if teacher is not None:
             parts[_TEACHER], said["teacher_in"] = teacher, version
-            if teacher_seal is not None:
-                parts[_TEACHER_SEAL] = teacher_seal.dump()
+            if teacher_calibration is not None:
+                parts[_TEACHER_CALIBRATION] = teacher_calibration.dump()
         manifest = Manifest(
             **said,
             format=FORMAT,
@@ -62,7 +65,7 @@ class Store:
             classes=model.classes,
             schema=model.schema,
             score=model.score,
-            seal=model.seal.id,
+            calibration=model.calibration.id,
             checksums={name: _digest(data) for name, data in parts.items()},
         )
         manifest = msgspec.structs.replace(manifest, digest=_digest(_written(manifest)))
@@ -101,20 +104,22 @@ class Store:
             raise self._refusal(version, f"its manifest is that of {manifest.version}")
         return manifest
 
-    def seal(self, manifest: Manifest, name: str = _SEAL) -> Seal:
+    def calibration(self, manifest: Manifest, name: str = _CALIBRATION) -> Calibration:
         data = self._part(manifest, name)
         try:
-            return Seal.load(data)
+            return Calibration.load(data)
         except ValueError as error:
             raise self._refusal(manifest.version, f"{name} is corrupt ({error})") from error
 
     def load(self, version: str) -> Bundle:
         manifest = self.manifest(version)
-        seal, data = self.seal(manifest), self._part(manifest, _STUDENT)
+        calibration, data = self.calibration(manifest), self._part(manifest, _STUDENT)
         try:
-            model = Model(manifest.schema, manifest.classes, student_of(manifest, data), manifest.score, seal)
+            model = Model(
+                manifest.schema, manifest.classes, student_of(manifest, data), manifest.score, calibration
+            )
             model.check()
-        except (ValueError, LookupError, zipfile.BadZipFile) as error:
+        except _UNREADABLE as error:
             raise self._refusal(version, str(error)) from error
         return Bundle(manifest, model)
 
@@ -122,26 +127,35 @@ class Store:
         """The version that a person named, or else the live one."""
         return self.load(self.live().version if name is None else self.find(name))
 
-    def teacher(self, manifest: Manifest) -> bytes | None:
+    def teacher(self, manifest: Manifest) -> Teacher | None:
         """The stored teacher that a model was distilled from, if it has one."""
+        from stream_cp.model.teachers.storing import load_teacher
+
         if manifest.teacher_in is None:
             return None
-        return self._part(self.manifest(manifest.teacher_in), _TEACHER)
+        holder = self.manifest(manifest.teacher_in)
+        data = self._part(holder, _TEACHER)
+        try:
+            return load_teacher(data, manifest.recipe, manifest.schema, holder.classes)
+        except _UNREADABLE as error:
+            raise self._refusal(holder.version, f"its teacher cannot be read ({error})") from error
 
     def exact(self, bundle: Bundle) -> Model | None:
-        """The teacher, sealed on the same rows as this bundle's student, if the bundle has both."""
-        from stream_cp.training.students import Exact
-        from stream_cp.training.teachers.storing import load_teacher
+        """The teacher, calibrated on the same rows as this bundle's student, if the bundle has both."""
+        from stream_cp.model.students import Exact
 
         manifest, recipe = bundle.manifest, bundle.manifest.recipe
         if recipe.student == "exact":
             return bundle.model
-        if _TEACHER_SEAL not in manifest.checksums:
+        if _TEACHER_CALIBRATION not in manifest.checksums or (teacher := self.teacher(manifest)) is None:
             return None
-        teacher = load_teacher(self._part(manifest, _TEACHER), recipe, manifest.schema, manifest.classes)
         exact = Exact(teacher, Rows.of_numbers(np.empty((0, 0))))
         return Model(
-            manifest.schema, manifest.classes, exact, recipe.scoring, self.seal(manifest, _TEACHER_SEAL)
+            manifest.schema,
+            manifest.classes,
+            exact,
+            recipe.scoring,
+            self.calibration(manifest, _TEACHER_CALIBRATION),
         )
 
     def live(self) -> Pointer:
@@ -181,6 +195,16 @@ class Store:
             fallback = None if old is None else old.fallback if old.version == version else old.version
             if new := self.move(old, version, fallback=fallback, reason=reason, pinned=pinned):
                 return new
+
+    def repair_state(self, pipeline: str) -> bytes | None:
+        """What a pipeline's recalibrator last saved, if anything."""
+        try:
+            return self._files.read(_repair_path(pipeline))
+        except FileNotFoundError:
+            return None
+
+    def save_repair_state(self, pipeline: str, data: bytes) -> None:
+        self._files.replace(_repair_path(pipeline), data)
 
     def prune(self, keep: int) -> None:
         """Removes what the recalibrator made, but for the newest `keep` of each step.
@@ -223,6 +247,10 @@ class Store:
         return UserError(f"cannot load model {version} from {self.url}: {cause}")
 
 
+def _repair_path(pipeline: str) -> str:
+    return f"repair/{pipeline}.json"
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -243,6 +271,6 @@ def student_of(manifest: Manifest, data: bytes) -> Student:
     if (manifest.recipe.teacher, manifest.recipe.student) == ("logged", "exact"):
         return Passed(len(manifest.classes))
     # Imported only now, so that a scorer with a network never loads scikit-learn.
-    from stream_cp.training.students import load_student
+    from stream_cp.model.students import load_student
 
     return load_student(data, manifest.recipe, manifest.schema, manifest.classes)

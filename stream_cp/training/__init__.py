@@ -1,1 +1,1 @@
-"""From labelled rows to a sealed model."""
+"""From labelled rows to a calibrated model."""

@@ -1,4 +1,4 @@
-"""A seal for a model that runs elsewhere, from the probabilities that it logged."""
+"""A calibration for a model that runs elsewhere, from the probabilities that it logged."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from stream_cp.errors import UserError
+from stream_cp.model.bundle import Provenance
 from stream_cp.model.decider import check_policy
-from stream_cp.model.model import Model, seal_student
+from stream_cp.model.model import Model, calibrate_student
 from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Labelled
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.store.bundle import Provenance
 
 
 def calibrate(
@@ -28,9 +28,9 @@ def calibrate(
     mondrian = recipe.mondrian or bool(policy.class_delta)
     recipe = msgspec.structs.replace(recipe, teacher="logged", student="exact", mondrian=mondrian)
     student, rng = Passed(len(classes)), np.random.default_rng(recipe.seed)
-    seal = seal_student(student, classes, recipe.scoring, data, rng, mondrian=mondrian)
+    calibration = calibrate_student(student, classes, recipe.scoring, data, rng, mondrian=mondrian)
     quality = {"calibration_rows": len(data)}
     provenance = Provenance(
         recipe=recipe, policy=policy, step="calibrate", frozen_teacher=True, quality=quality
     )
-    return Model(data.schema, tuple(classes), student, recipe.scoring, seal), provenance
+    return Model(data.schema, tuple(classes), student, recipe.scoring, calibration), provenance

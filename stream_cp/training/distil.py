@@ -11,12 +11,12 @@ from stream_cp.maths.arrays import Ints
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, Rows, class_indices
+from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.linear import Linear
 from stream_cp.training.fidelity import Fidelity, fidelity
+from stream_cp.training.fit_network import TransferSet, fit_by_descent, fit_by_least_squares
 from stream_cp.training.growth import with_categories, with_classes
-from stream_cp.training.lessons import Lessons, solved, taught
 from stream_cp.training.ramps import with_ramps
-from stream_cp.training.teachers.base import Teacher
-from stream_cp.training.teachers.linear import Linear
 from stream_cp.training.transfer import transfer_set
 
 
@@ -40,7 +40,7 @@ _MAX_RAMPS = 448
 _FAITHFUL = Fidelity(r2=0.85, growth=0.015)
 _FAITHFUL_IF_LINEAR = Fidelity(r2=0.99, growth=0.005)
 """Stricter, as the next size up costs so little more."""
-_EXAM_BLENDS = 2_000
+_HELD_OUT_BLENDS = 2_000
 _MAX_BLENDS, _MAX_CELLS = 200_000, 30_000_000
 _NO_TRUTH = np.empty(0, np.intp)
 
@@ -52,59 +52,68 @@ def distil(
     if isinstance(teacher, Linear):
         return teacher.network
     encoder = Encoder.fit(rows)
-    lessons = transfer_set(teacher, rows, encoder, _blends(rows, encoder, teacher), rng)
-    exam = transfer_set(
-        teacher, validation.rows if validation else rows[-_EXAM_BLENDS:], encoder, _EXAM_BLENDS, rng
+    transfer = transfer_set(teacher, rows, encoder, _blends(rows, encoder, teacher), rng)
+    held_out = transfer_set(
+        teacher, validation.rows if validation else rows[-_HELD_OUT_BLENDS:], encoder, _HELD_OUT_BLENDS, rng
     )
     truth = class_indices(validation.labels, teacher.classes) if validation else _NO_TRUTH
     ramped = partial(with_ramps, encoder, teacher, rows, min(len(rows) // 5, _MAX_RAMPS), rng)
-    return _cheapest(_candidates(encoder, ramped, lessons, len(rows), rng), exam, truth)
+    return _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth)
 
 
-def distil_logged(lessons: Lessons, exam: Lessons, truth: Ints, rng: np.random.Generator) -> Network:
+def distil_logged(
+    transfer: TransferSet, held_out: TransferSet, truth: Ints, rng: np.random.Generator
+) -> Network:
     """From logged rows alone, as a teacher that is not here can label no blends."""
-    encoder = Encoder.fit(lessons.rows)
+    encoder = Encoder.fit(transfer.rows)
     # Each row is met only so often, or with no blends the network would memorise them.
-    rows = len(lessons) // 2
-    if len(lessons) > _MAX_BLENDS:
-        lessons = lessons[lessons.draw(_MAX_BLENDS, rng)]
-    return _cheapest(_candidates(encoder, lambda: encoder, lessons, rows, rng), exam, truth)
+    rows = len(transfer) // 2
+    if len(transfer) > _MAX_BLENDS:
+        transfer = transfer[transfer.draw(_MAX_BLENDS, rng)]
+    return _cheapest(_candidates(encoder, lambda: encoder, transfer, rows, rng), held_out, truth)
 
 
 def redistil(
-    champion: Network, classes: Sequence[str], teacher: Teacher, rows: Rows, rng: np.random.Generator
+    live: Network, classes: Sequence[str], teacher: Teacher, rows: Rows, rng: np.random.Generator
 ) -> Network:
-    """From the weights of a champion that has these `classes`, to a network over the teacher's. It needs a new seal."""
+    """From the weights of a live network that has these `classes`, to a network over the teacher's.
+
+    The result needs a new calibration.
+    """
     if isinstance(teacher, Linear):
         return teacher.network
-    start = with_categories(with_classes(champion, classes, teacher.classes), rows)
-    lessons = transfer_set(teacher, rows, start.encoder, _blends(rows, start.encoder, teacher) // 12, rng)
+    start = with_categories(with_classes(live, classes, teacher.classes), rows)
+    transfer = transfer_set(teacher, rows, start.encoder, _blends(rows, start.encoder, teacher) // 12, rng)
     if len(start.layers) == 1:
-        return solved(start.encoder, lessons)
-    size = _SMALL if champion.shape[1:-1] == _SMALL.widths(len(classes)) else _LARGE
-    return taught(start, lessons, rng, steps=size.steps(len(rows)) // 8, rate=size.rate / 2)
+        return fit_by_least_squares(start.encoder, transfer)
+    size = _SMALL if live.shape[1:-1] == _SMALL.widths(len(classes)) else _LARGE
+    return fit_by_descent(start, transfer, rng, steps=size.steps(len(rows)) // 8, rate=size.rate / 2)
 
 
 def _candidates(
-    encoder: Encoder, ramped: Callable[[], Encoder], lessons: Lessons, rows: int, rng: np.random.Generator
+    encoder: Encoder,
+    ramped: Callable[[], Encoder],
+    transfer: TransferSet,
+    rows: int,
+    rng: np.random.Generator,
 ) -> Iterator[Network]:
     """From the cheapest to serve to the dearest. Each is fitted only if it is asked for."""
-    classes = lessons.probabilities.shape[1]
+    classes = transfer.probabilities.shape[1]
     if len(encoder.heavy):
         # A user's linear model is linear in the raw numbers, not in the compressed ones.
-        yield solved(replace(encoder, heavy=encoder.heavy[:0]), lessons)
-    yield solved(encoder, lessons)
+        yield fit_by_least_squares(replace(encoder, heavy=encoder.heavy[:0]), transfer)
+    yield fit_by_least_squares(encoder, transfer)
     small = Network.random(encoder, _SMALL.widths(classes), classes, rng)
-    yield taught(small, lessons, rng, steps=_SMALL.steps(rows), rate=_SMALL.rate)
+    yield fit_by_descent(small, transfer, rng, steps=_SMALL.steps(rows), rate=_SMALL.rate)
     large = Network.random(ramped(), _LARGE.widths(classes), classes, rng)
-    yield taught(large, lessons, rng, steps=_LARGE.steps(rows), rate=_LARGE.rate)
+    yield fit_by_descent(large, transfer, rng, steps=_LARGE.steps(rows), rate=_LARGE.rate)
 
 
-def _cheapest(candidates: Iterator[Network], exam: Lessons, truth: Ints) -> Network:
+def _cheapest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints) -> Network:
     """The first that is faithful, or else the first that is about as good as the best."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
-        found = fidelity(exam.probabilities, network.probabilities(exam.rows), truth)
+        found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
         wanted = _FAITHFUL if len(network.layers) > 1 else _FAITHFUL_IF_LINEAR
         if found.r2 >= wanted.r2 and found.growth <= wanted.growth:
             return network

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.scores import Score
-from stream_cp.training.teachers.base import sharpened, surprise
+from stream_cp.model.teachers.base import sharpened, surprise
 
 _LEVELS = (0.05, 0.1)
 _ENOUGH_REAL = 200

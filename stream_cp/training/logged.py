@@ -7,11 +7,13 @@ import numpy as np
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.schema import Labelled, class_indices
-from stream_cp.training.lessons import Lessons
-from stream_cp.training.teachers.base import widened
+from stream_cp.model.teachers.base import widened
+from stream_cp.training.fit_network import TransferSet
 
 
-def logged_lessons(data: Labelled, names: Sequence[str], logged: Floats, classes: Sequence[str]) -> Lessons:
+def logged_transfer_set(
+    data: Labelled, names: Sequence[str], logged: Floats, classes: Sequence[str]
+) -> TransferSet:
     """`logged` has a row for each row of the data, and a column for each of `names`."""
     if logged.shape != (len(data), len(set(names))):
         raise UserError(
@@ -30,4 +32,4 @@ def logged_lessons(data: Labelled, names: Sequence[str], logged: Floats, classes
             "they must be present, not negative, and sum to 1"
         )
     columns = class_indices(np.array(names, object), classes)
-    return Lessons(data.rows, widened(logged / totals, columns, len(classes)))
+    return TransferSet(data.rows, widened(logged / totals, columns, len(classes)))

@@ -23,7 +23,7 @@ def measure(model: Model, exact: Model | None, data: Labelled, policy: Policy) -
     """Plain JSON values. Sizes are of {p > δ}, before normalisation. What needs the teacher is None without it."""
     ids, deltas = _ids(data.rows), Decider(policy, model.classes).deltas
     top, _, p = model(data.rows, ids)
-    exact_p = exact(data.rows, ids).sealed if exact else None
+    exact_p = exact(data.rows, ids).calibrated if exact else None
     return {
         "rows_measured": len(data),
         "accuracy": float((top == class_indices(data.labels, model.classes)).mean()),
@@ -36,18 +36,20 @@ def measure(model: Model, exact: Model | None, data: Labelled, policy: Policy) -
     }
 
 
-def seal_warnings(model: Model, sealed_on: Labelled, policy: Policy) -> Iterator[str]:
+def calibration_warnings(model: Model, calibration_rows: Labelled, policy: Policy) -> Iterator[str]:
     """What the calibration rows are too few to promise."""
-    counts = np.bincount(class_indices(sealed_on.labels, model.classes), minlength=len(model.classes))
+    counts = np.bincount(class_indices(calibration_rows.labels, model.classes), minlength=len(model.classes))
     needed = np.array([rows_needed(delta) for delta in Decider(policy, model.classes).deltas])
     if absent := _named(model, counts == 0):
-        effect = "is in every set" if model.seal.mondrian else "may be left out of sets more often than δ"
+        effect = (
+            "is in every set" if model.calibration.mondrian else "may be left out of sets more often than δ"
+        )
         yield f"The calibration rows hold no {absent}, so such a class {effect}. Add rows of it."
-    if not model.seal.mondrian:
-        if len(sealed_on) < needed[0]:
+    if not model.calibration.mondrian:
+        if len(calibration_rows) < needed[0]:
             yield (
                 f"δ = {policy.delta:g} needs at least {needed[0]:,} calibration rows and there are "
-                f"{len(sealed_on):,}, so every set holds every class. Add rows, or raise --delta."
+                f"{len(calibration_rows):,}, so every set holds every class. Add rows, or raise --delta."
             )
     elif (short := (counts > 0) & (counts < needed)).any():
         yield (
@@ -56,11 +58,11 @@ def seal_warnings(model: Model, sealed_on: Labelled, policy: Policy) -> Iterator
         )
 
 
-def set_warnings(model: Model, sealed_on: Labelled, policy: Policy) -> Iterator[str]:
-    """What the sets will be like. The seal's own rows are the most there are, and nothing is chosen by this."""
+def set_warnings(model: Model, calibration_rows: Labelled, policy: Policy) -> Iterator[str]:
+    """What the sets will be like. The calibration's own rows are the most there are, and nothing is chosen by this."""
     from scipy.special import bdtrc
 
-    data, decider = sealed_on[:50_000], Decider(policy, model.classes)
+    data, decider = calibration_rows[:50_000], Decider(policy, model.classes)
     top, _, p = model(data.rows, _ids(data.rows))
     sets, truth = decider.possibility(top, p) > decider.deltas, class_indices(data.labels, model.classes)
     if (sets.sum(axis=1) == 1).all():
@@ -68,7 +70,7 @@ def set_warnings(model: Model, sealed_on: Labelled, policy: Policy) -> Iterator[
             f"δ = {policy.delta:g} allows no abstention: the model errs on {(top != truth).mean():.1%} of rows, so "
             "every set is one class, even for nonsense. Lower --delta, or set --min-credibility."
         )
-    if model.seal.mondrian:
+    if model.calibration.mondrian:
         return
     counts = np.bincount(truth, minlength=len(model.classes))
     misses = np.bincount(truth[~sets[np.arange(len(truth)), truth]], minlength=len(counts))

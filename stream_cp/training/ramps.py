@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.schema import Rows
-from stream_cp.training.teachers.base import Teacher
+from stream_cp.model.teachers.base import Teacher
 
 _SAMPLE = 8_000
 

@@ -1,6 +1,6 @@
-"""Which rows fit the teacher, which guide choices, which make the seal, and which measure the result.
+"""Which rows fit the teacher, which guide choices, which make the calibration, and which measure the result.
 
-The split is not stratified: that would make the seal's rows unlike new events.
+The split is not stratified: that would make the calibration's rows unlike new events.
 """
 
 from typing import NamedTuple
@@ -20,13 +20,13 @@ _PLENTY = 4_000
 class Split(NamedTuple):
     fit: Ints
     validation: Ints
-    seal: Labelled
+    calibration: Labelled
     held_out: Labelled | None
     warning: str | None
 
 
 def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator, *, ordered: bool) -> Split:
-    """With `ordered`, the parts follow one another in time. With calibration rows, the seal is made from those."""
+    """With `ordered`, the parts follow one another in time. Rows given as `calibration` are kept for that."""
     if len(data) < MIN_ROWS:
         raise UserError(f"training needs at least {MIN_ROWS} labelled rows, and there are {len(data)}")
     if calibration is not None and not len(calibration):
@@ -38,7 +38,7 @@ def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator
             usable, calibration, done = np.flatnonzero(shared), None, "were split between the two uses"
         warning = (
             f"{shared.sum():,} rows are both training and calibration rows, so they {done}. "
-            "If a teacher that came fitted ever saw them, the seal does not hold."
+            "If a teacher that came fitted ever saw them, the calibration does not hold."
         )
     rows = len(usable)
     plenty = rows >= _PLENTY
@@ -46,15 +46,17 @@ def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator
     validation = min(rows // 12, 5_000) if plenty else max(rows // 8, 2)
     if calibration is None:
         held_out = _spare(rows)
-        seal = rows // (5 if plenty else 4)
-        fit = rows - validation - seal - held_out
+        calibration_rows = rows // (5 if plenty else 4)
+        fit = rows - validation - calibration_rows - held_out
         source, rest = data, order[fit + validation :]
     else:
         held_out = _spare(len(calibration))
-        seal, fit = len(calibration) - held_out, rows - validation
+        calibration_rows, fit = len(calibration) - held_out, rows - validation
         source, rest = calibration, _order(len(calibration), rng, ordered)
-    measured = source[rest[seal:]] if held_out else None
-    return Split(order[:fit], order[fit : fit + validation], source[rest[:seal]], measured, warning)
+    measured = source[rest[calibration_rows:]] if held_out else None
+    return Split(
+        order[:fit], order[fit : fit + validation], source[rest[:calibration_rows]], measured, warning
+    )
 
 
 def _shared(data: Labelled, calibration: Labelled) -> Bools:

@@ -1,4 +1,4 @@
-"""Training from end to end: split the rows, fit the teacher, distil it, seal the student, and measure it."""
+"""Training from end to end: split the rows, fit the teacher, distil it, calibrate the student, and measure it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,22 +12,22 @@ from threadpoolctl import threadpool_limits
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.maths.scores import Score
+from stream_cp.model.bundle import Provenance
+from stream_cp.model.calibration import Calibration
 from stream_cp.model.decider import check_policy
-from stream_cp.model.model import Model, Student, seal_student
+from stream_cp.model.model import Model, Student, calibrate_student
 from stream_cp.model.schema import Labelled, Rows, class_indices
-from stream_cp.model.seal import Seal
+from stream_cp.model.students import Exact, PaperForest
+from stream_cp.model.teachers.base import Teacher, sorted_classes
+from stream_cp.model.teachers.storing import dump_teacher
+from stream_cp.model.teachers.trust import is_factory
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.store.bundle import Provenance
 from stream_cp.training.distil import distil, distil_logged
-from stream_cp.training.logged import logged_lessons
-from stream_cp.training.quality import measure, seal_warnings, set_warnings, student_warnings
+from stream_cp.training.fit_teacher import adopt_fitted, choose_teacher, find_classifier, fit_teacher
+from stream_cp.training.logged import logged_transfer_set
+from stream_cp.training.quality import calibration_warnings, measure, set_warnings, student_warnings
 from stream_cp.training.split import Split, split
-from stream_cp.training.students import Exact, PaperForest
-from stream_cp.training.teachers.base import Teacher, sorted_classes
-from stream_cp.training.teachers.fitting import adopt_fitted, choose_teacher, find_classifier, fit_teacher
-from stream_cp.training.teachers.storing import dump_teacher
-from stream_cp.training.teachers.trust import is_factory
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,9 @@ class Trained:
     model: Model
     provenance: Provenance
     exact: Model | None
-    """The teacher, sealed on the same rows. None for a logged teacher."""
+    """The teacher, calibrated on the same rows. None for a logged teacher."""
     held_out: Labelled
-    """The rows that the quality was measured on. The seal was never made from them."""
+    """The rows that the quality was measured on. The calibration was never made from them."""
     held_out_is_unseen: bool
     """False if no rows could be spared: these are then the validation rows, which guided some choices."""
     warnings: list[str]
@@ -99,14 +99,14 @@ class _Training:
         teacher = fitted or self._fit_teacher(classifier)
         # Asked directly, so that a teacher which fails on these rows says why.
         teacher.probabilities(self.validation.rows)
-        exact = self._sealed(Exact(teacher, self.fit.rows[:8]))
+        exact = self._calibrated(Exact(teacher, self.fit.rows[:8]))
         return self._finish(self._student(teacher, exact), exact, teacher, frozen=fitted is not None)
 
     def _settle_classes(self, more: Sequence[str], *, frozen: bool) -> None:
         if frozen and self.calibration is None:
             raise UserError(
-                "this teacher is already fitted and may have seen these rows, so a seal made from them would not "
-                "hold; name labelled rows that it never saw with --calibration FILE"
+                "this teacher is already fitted and may have seen these rows, so a calibration made from them "
+                "would not hold; name labelled rows that it never saw with --calibration FILE"
             )
         self.classes = sorted_classes(self.classes, more)
         if len(self.classes) < 2:
@@ -132,13 +132,16 @@ class _Training:
         if self.recipe.student == "forest":
             self.progress("Fitting the paper's forest")
             rows = Rows.concatenate([self.fit.rows, self.validation.rows][: 2 if self.parts.held_out else 1])
-            p_values = exact(rows, [str(position) for position in range(len(rows))]).sealed
+            p_values = exact(rows, [str(position) for position in range(len(rows))]).calibrated
             forest = PaperForest.fit(rows, p_values, self.recipe.seed)
             return replace(
-                exact, student=forest, score=Score("lac"), seal=Seal.identity(len(self.parts.seal))
+                exact,
+                student=forest,
+                score=Score("lac"),
+                calibration=Calibration.identity(len(self.parts.calibration)),
             )
         self.progress("Distilling the network")
-        return self._sealed(distil(teacher, self.fit.rows, self.rng, validation=self.validation))
+        return self._calibrated(distil(teacher, self.fit.rows, self.rng, validation=self.validation))
 
     def _from_log(self, names: Sequence[str], probabilities: Floats) -> Model:
         if self.recipe.student != "network":
@@ -147,27 +150,33 @@ class _Training:
                 "use --student network"
             )
         self._settle_classes(names, frozen=True)
-        lessons = logged_lessons(self.data, names, probabilities, self.classes)
+        transfer = logged_transfer_set(self.data, names, probabilities, self.classes)
         self.progress("Distilling the network")
-        exam, truth = lessons[self.parts.validation], class_indices(self.validation.labels, self.classes)
-        return self._sealed(distil_logged(lessons[self.parts.fit], exam, truth, self.rng))
+        held_out, truth = transfer[self.parts.validation], class_indices(self.validation.labels, self.classes)
+        return self._calibrated(distil_logged(transfer[self.parts.fit], held_out, truth, self.rng))
 
-    def _sealed(self, student: Student) -> Model:
-        # The same draws for every student, so that their seals differ only as they do.
+    def _calibrated(self, student: Student) -> Model:
+        # The same draws for every student, so that their calibrations differ only as they do.
         rng, score = np.random.default_rng([self.recipe.seed, 1]), self.recipe.scoring
-        seal = seal_student(student, self.classes, score, self.parts.seal, rng, mondrian=self.recipe.mondrian)
-        return Model(self.data.schema, self.classes, student, score, seal)
+        calibration = calibrate_student(
+            student, self.classes, score, self.parts.calibration, rng, mondrian=self.recipe.mondrian
+        )
+        return Model(self.data.schema, self.classes, student, score, calibration)
 
     def _finish(self, model: Model, exact: Model | None, teacher: Teacher | None, *, frozen: bool) -> Trained:
         self.progress("Measuring")
-        recipe, policy, sealed_on = self.recipe, self.policy, self.parts.seal
+        recipe, policy, calibration_rows = self.recipe, self.policy, self.parts.calibration
         held_out = self.parts.held_out or self.validation
-        quality = {"teacher": recipe.teacher, "fit_rows": len(self.fit), "calibration_rows": len(sealed_on)}
+        quality = {
+            "teacher": recipe.teacher,
+            "fit_rows": len(self.fit),
+            "calibration_rows": len(calibration_rows),
+        }
         quality |= measure(model, exact, held_out, policy)
         warnings = [
             *filter(None, [self.parts.warning]),
-            *seal_warnings(exact or model, sealed_on, policy),
-            *set_warnings(model, sealed_on, policy),
+            *calibration_warnings(exact or model, calibration_rows, policy),
+            *set_warnings(model, calibration_rows, policy),
             *student_warnings(quality, policy.delta),
         ]
         if policy.costs and policy.rule == "belief":
@@ -175,7 +184,7 @@ class _Training:
                 "--costs only prices the belief rule's decisions; to decide by cost, give --rule maximin."
             )
         if recipe.student == "forest":
-            warnings.append("The paper's forest is not sealed, so nothing guarantees its coverage.")
+            warnings.append("The paper's forest is not calibrated, so nothing guarantees its coverage.")
         provenance = Provenance(
             recipe=recipe,
             policy=policy,

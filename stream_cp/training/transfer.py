@@ -10,8 +10,8 @@ import numpy as np
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.schema import Rows
-from stream_cp.training.lessons import Lessons
-from stream_cp.training.teachers.base import Teacher
+from stream_cp.model.teachers.base import Teacher
+from stream_cp.training.fit_network import TransferSet
 
 _MAX_REAL = 60_000
 _NEIGHBOURS = 12
@@ -24,14 +24,14 @@ _STRANGERS = 0.15
 
 def transfer_set(
     teacher: Teacher, rows: Rows, encoder: Encoder, count: int, rng: np.random.Generator
-) -> Lessons:
+) -> TransferSet:
     """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends."""
-    real = Lessons(rows, teacher.probabilities(rows))
+    real = TransferSet(rows, teacher.probabilities(rows))
     if len(real) > _MAX_REAL:
         real = real[np.unique(real.draw(_MAX_REAL, rng))]
     made = blends(real.rows, real.draw(count, rng), encoder, rng)
     probabilities = np.concatenate([real.probabilities, teacher.probabilities(made)])
-    return Lessons(Rows.concatenate([real.rows, made]), probabilities)
+    return TransferSet(Rows.concatenate([real.rows, made]), probabilities)
 
 
 def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator) -> Rows:

@@ -69,7 +69,7 @@ def test_an_unfitted_teacher_is_copied_and_fitted(teacher):
     assert not hasattr(teacher, "classes_")
 
 
-def test_a_fitted_teacher_is_sealed_only_on_rows_named_as_unseen():
+def test_a_fitted_teacher_is_calibrated_only_on_rows_named_as_unseen():
     X, y = blobs(300)
     teacher, (X_unseen, y_unseen) = LogisticRegression().fit(X, y), blobs(99, seed=1)
     with pytest.raises(UserError, match=r"calibration=\(X, y\)"):

@@ -6,8 +6,8 @@ import pytest
 from stream_cp.dashboard.history import History, Point
 from stream_cp.messages.alerts import read_alert
 from stream_cp.model.schema import Labelled, Schema
-from stream_cp.runner.simulation import TOPICS, Loop, Simulation
-from stream_cp.runner.stream import Stream
+from stream_cp.simulation.loop import TOPICS, Loop, Simulation
+from stream_cp.simulation.stream import Stream
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.store.store import Store
@@ -37,7 +37,7 @@ def watched(tmp_path_factory):
         data.schema, data.rows, [f"{MARKUP}{n}" for n in range(EVENTS)], data.labels, times, times + 2
     )
     with closing(Simulation(store, Loop(train_delay=EVENTS))) as simulation:
-        for _, records, now in stream.batches(TOPICS, 40):
+        for _, records, now in stream.records(TOPICS, 40):
             public = simulation.step(records, now)
             history.add_alerts([read_alert(record.value) for record in pets.on(TOPICS.alerts, public)])
             history.add_point(Point.of(status := simulation.monitor.status(), 0.25, now))

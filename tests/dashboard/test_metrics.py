@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_cp.dashboard.history import Point
 from stream_cp.maths.conformal import Share
-from stream_cp.runner.metrics import MOST_CLASSES, metrics_routes, of_monitor
+from stream_cp.ops.metrics import MOST_CLASSES, metrics_routes, of_monitor
 from tests.dashboard.markup import CLASSES
 
 
@@ -48,7 +48,7 @@ def test_what_is_not_known_is_absent_rather_than_zero(watched):
 
 
 def test_a_scorers_telemetry_imports_nothing_heavy():
-    code = "import sys, stream_cp.runner.telemetry; print(*sys.modules)"
+    code = "import sys, stream_cp.ops.telemetry; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -14,15 +14,15 @@ from playwright.sync_api import expect, sync_playwright
 
 from stream_cp.dashboard.history import History
 from stream_cp.maths.conformal import Share
-from stream_cp.runner.chronicle import dashboard_routes
-from stream_cp.runner.web import serving
+from stream_cp.dashboard.recorder import dashboard_routes
+from stream_cp.ops.web import serving
 from tests.dashboard.markup import CLASSES, FEATURE, MARKUP
 from tests.programs import program
 
 QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 SHORT_DEMO = """
 from stream_cp import cli
-from stream_cp.runner import demo
+from stream_cp.simulation import digits as demo
 demo.EVENTS = 500
 cli.main()
 """

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from stream_cp.model.schema import Rows, class_indices
-from stream_cp.runner.replay import replay
-from stream_cp.runner.simulation import TOPICS, Loop, Simulation
-from stream_cp.runner.stream import Stream
+from stream_cp.simulation.replay import replay
+from stream_cp.simulation.loop import TOPICS, Loop, Simulation
+from stream_cp.simulation.stream import Stream
 from stream_cp.settings.labels import Monitoring
 from tests import pets
 
@@ -49,7 +49,7 @@ def test_with_ten_times_the_budget_in_flight_the_disk_holds_and_sampled_labels_j
     sizes, kept = [], []
     with closing(Simulation(pets.stocked(tmp_path / "store"), loop, state / "monitor.sqlite")) as simulation:
         counts = simulation.monitor.counts
-        for _, records, now in stream.batches(TOPICS, 200):
+        for _, records, now in stream.records(TOPICS, 200):
             simulation.step(records, now)
             sizes.append(sum(file.stat().st_size for file in state.iterdir()))
             kept.append(counts["observations"] - counts["observations_unsampled"])

@@ -45,10 +45,10 @@ def replayed(run):
     )
 
 
-def fewest_covered(frauds, sealed_on):
-    """Misses vary with the events, and with the few frauds that the seal was made from."""
-    misses = int(FRAUD_DELTA * (sealed_on + 1))
-    return betabinom.ppf(0.001, frauds, sealed_on + 1 - misses, misses)
+def fewest_covered(frauds, calibration_rows):
+    """Misses vary with the events, and with the few frauds that the calibration was made from."""
+    misses = int(FRAUD_DELTA * (calibration_rows + 1))
+    return betabinom.ppf(0.001, frauds, calibration_rows + 1 - misses, misses)
 
 
 def test_with_default_settings_train_warns_about_the_rare_class(run):
@@ -74,8 +74,8 @@ def test_with_default_settings_train_warns_about_the_rare_class(run):
 def test_without_drift_fraud_is_covered_and_nothing_alerts(run):
     _, fraud = payments(120, seed=1)
     summary, suspected, cleared = replayed(run)
-    sealed_on = Store("s").choose("1").model.seal.rows[0]
-    assert suspected[fraud].sum() >= fewest_covered(fraud.sum(), sealed_on)
+    calibration_rows = Store("s").choose("1").model.calibration.rows[0]
+    assert suspected[fraud].sum() >= fewest_covered(fraud.sum(), calibration_rows)
     assert cleared[~fraud].mean() >= 0.98 - 4 * np.sqrt(0.02 * 0.98 / (~fraud).sum())
     assert suspected[~fraud].mean() < 0.02
     assert summary["alerts"] == 0
@@ -91,6 +91,6 @@ def test_a_new_kind_of_fraud_is_caught_and_repaired(run):
     assert suspected[fraud & before].mean() < 0.3
     first = next(event for event, alert in summary["timeline"] if alert["severity"] == "warning")
     assert 41 < day[first] < 50
-    assert suspected[fraud & after].sum() >= fewest_covered((fraud & after).sum(), sealed_on=30)
+    assert suspected[fraud & after].sum() >= fewest_covered((fraud & after).sum(), calibration_rows=30)
     # Covering fraud by suspecting everything would be no repair.
     assert suspected[~fraud & after].mean() < 0.1

@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from stream_cp.runner.simulation import Loop, Simulation
-from stream_cp.runner.stream import event_records, label_record
+from stream_cp.simulation.loop import Loop, Simulation
+from stream_cp.simulation.stream import event_records, label_record
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.scoring import Output
 from tests import pets
@@ -53,7 +53,7 @@ def test_with_selective_labels_the_monitor_alerts_and_nothing_adapts(tmp_path, i
     assert "--audit-share" in alerts[0]["action"]
     assert status.paused
     assert {(one["model"], one["revision"]) for one in predictions} == {(store.live().version, 0)}
-    assert covered.mean() >= 0.9 - 3 * sampling_error(len(covered), pets.trained().model.seal.rows[0])
+    assert covered.mean() >= 0.9 - 3 * sampling_error(len(covered), pets.trained().model.calibration.rows[0])
 
 
 def test_with_an_audit_share_it_adapts_and_reports_the_true_coverage(tmp_path):

@@ -21,8 +21,8 @@ def test_rows_needed_are_the_fewest_that_can_leave_a_class_out(delta):
     assert p_values(np.zeros(rows), strangest) <= delta < p_values(np.zeros(rows - 1), strangest)
 
 
-def test_the_coverage_interval_holds_95_percent_of_seals():
-    # With uniform scores a seal's true coverage is its threshold: at δ = 0.1, the 15th largest of 150.
+def test_the_coverage_interval_holds_95_percent_of_calibrations():
+    # With uniform scores a calibration's true coverage is its threshold: at δ = 0.1, the 15th largest of 150.
     coverage = np.sort(np.random.default_rng(0).random((4000, 150)))[:, -15]
     low, high = coverage_interval(150, 0.1)
     fewest, most = binom.interval(0.999, 4000, 0.95)

@@ -30,8 +30,8 @@ def test_the_onset_is_where_the_returns_turn():
     assert onset(np.array([-1.0] * 50 + [1, -0.5, 1, 1])) == 4
 
 
-def test_one_seal_in_a_hundred_is_worse_than_the_bound():
-    # With uniform scores, a seal's true miss rate at 0.1 is the 20th smallest of its 199 p-values.
+def test_one_calibration_in_a_hundred_is_worse_than_the_bound():
+    # With uniform scores, a calibration's true miss rate at 0.1 is the 20th smallest of its 199 p-values.
     true_rates = np.sort(np.random.default_rng(0).random((20_000, 199)), axis=1)[:, 19]
 
     worse = (true_rates > worst_miss_rate(199, 0.1, 0.01)).mean()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_cp.maths.conformal import round_up
-from stream_cp.maths.tracker import LEVELS, Ledger, Recent
+from stream_cp.adapt.tracker import LEVELS, Ledger, Recent
 from stream_cp.maths.tracking import tracked_p_values
 
 GRID = np.array(LEVELS)
@@ -25,9 +25,9 @@ def test_a_p_value_is_above_a_level_exactly_when_the_score_is_within_its_thresho
 
 
 def track(scores, delay, batch=50):
-    """The emitted p-values, when the seal takes the scores to be standard logistic."""
-    ledger, recent, sealed = Ledger(), Recent.start(1), np.log(1 / GRID - 1)[None]
-    accounts, thresholds, p = ledger.accounts([""]), sealed, np.empty(len(scores))
+    """The emitted p-values, when the calibration takes the scores to be standard logistic."""
+    ledger, recent, calibrated = Ledger(), Recent.start(1), np.log(1 / GRID - 1)[None]
+    accounts, thresholds, p = ledger.accounts([""]), calibrated, np.empty(len(scores))
     for start in range(0, len(scores), batch):
         p[start : start + batch] = tracked_p_values(scores[start : start + batch, None], GRID, thresholds)[
             :, 0
@@ -36,7 +36,7 @@ def track(scores, delay, batch=50):
             due, groups = slice(start - delay, start - delay + batch), np.zeros(batch, int)
             ledger.learn(groups, p[due], delay + batch)
             recent.learn(groups, scores[due], ledger.late(accounts))
-            thresholds = ledger.thresholds(accounts, recent.estimate(GRID, sealed, ledger.late(accounts)))
+            thresholds = ledger.thresholds(accounts, recent.estimate(GRID, calibrated, ledger.late(accounts)))
             assert (np.diff(thresholds) <= 0).all()
     return p
 

@@ -2,7 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_cp.messages.columns import Columns, pack, pack_rows, unpack
+from stream_cp.model.columns import Columns, pack, pack_rows, unpack
 from stream_cp.transports.base import MAX_RECORD_BYTES
 
 

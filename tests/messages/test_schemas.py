@@ -11,12 +11,12 @@ import msgspec
 import pytest
 
 from stream_cp.messages import avro
-from stream_cp.messages.alerts import Alert
+from stream_cp.adapt.alert import Alert
 from stream_cp.messages.predictions import Prediction
 from stream_cp.messages.schemas import MESSAGES, schema
-from stream_cp.services.scorer import Scorer
+from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.scoring import EventFormat, Output
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.transports.base import Record
 from tests import pets
 
@@ -46,7 +46,7 @@ def test_the_command_prints_each_schema_and_the_manual_names_each_field(run, nam
 
 
 def test_real_predictions_and_alerts_fit_with_every_option_or_none(tmp_path):
-    champion, seen = Champion(pets.stocked(tmp_path, mondrian=True)), set()
+    live, seen = LiveModel(pets.stocked(tmp_path, mondrian=True)), set()
     events = [
         pets.event("e1"),
         pets.event("e2", {"size": 0, "speed": 0.7}),
@@ -54,7 +54,7 @@ def test_real_predictions_and_alerts_fit_with_every_option_or_none(tmp_path):
     ]
     policy = {"rule": "interval-dominance", "class_delta": {"fox": 0.05}}
     for options in ((), (policy, EventFormat(copy=("id", "absent")), Output(True, 0.01, 0.5))):
-        outputs = Scorer(champion, pets.TOPICS, *options).handle(events, 1.5)
+        outputs = Scorer(live, pets.TOPICS, *options).handle(events, 1.5)
         for name, topic in (("prediction", pets.TOPICS.predictions), ("alert", pets.TOPICS.alerts)):
             for message in pets.decoded(topic, outputs):
                 assert through_avro(name, message) == message
@@ -81,7 +81,7 @@ def test_a_copied_value_that_avro_cannot_hold_goes_as_json_text():
 
 def test_plain_json_loads_none_of_the_registrys_libraries():
     code = (
-        "import sys, stream_cp.services.scorer; from stream_cp.cli import options, wire;"
+        "import sys, stream_cp.services.scorer.service; from stream_cp.cli import options, wire;"
         "assert wire.scorer_codec(options.Given({})) == wire.JSON;"
         "print({'fastavro', 'httpx2', 'confluent_kafka', 'cachetools'} & sys.modules.keys())"
     )

@@ -8,9 +8,9 @@ from scipy.stats import betabinom
 from stream_cp.maths.belief import normalise
 from stream_cp.maths.conformal import p_values
 from stream_cp.maths.scores import Score, ScoreName
-from stream_cp.model.model import Model, seal_student
+from stream_cp.model.model import Model, calibrate_student
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
-from stream_cp.model.seal import MAX_KNOTS, Seal
+from stream_cp.model.calibration import MAX_KNOTS, Calibration
 
 DELTAS = np.array([0.01, 0.05, 0.1, 0.2, 0.5])
 every_score = pytest.mark.parametrize("name", get_args(ScoreName))
@@ -31,21 +31,21 @@ def drawn(rng, rows, classes):
     return probabilities, rng.multinomial(1, probabilities).argmax(axis=1)
 
 
-def sealed(name, probabilities, truth, *, mondrian=False):
+def calibrated(name, probabilities, truth, *, mondrian=False):
     classes, score = tuple(map(str, range(probabilities.shape[1]))), Score(name)
     schema = Schema((Feature("o", "vector", len(classes)),))
     data = Labelled(schema, Rows.of_numbers(probabilities), truth.astype(str).astype(object))
-    seal = seal_student(Echo(), classes, score, data, np.random.default_rng(0), mondrian=mondrian)
-    return Model(schema, classes, Echo(), score, seal)
+    calibration = calibrate_student(Echo(), classes, score, data, np.random.default_rng(0), mondrian=mondrian)
+    return Model(schema, classes, Echo(), score, calibration)
 
 
 def served(model, probabilities, start=0):
     ids = list(map(str, range(start, start + len(probabilities))))
-    return model(Rows.of_numbers(probabilities), ids).sealed
+    return model(Rows.of_numbers(probabilities), ids).calibrated
 
 
 def of_scores(scores, slack=0.0):
-    return Seal.fit(scores, np.zeros(len(scores), int), 2, mondrian=False, slack=slack)
+    return Calibration.fit(scores, np.zeros(len(scores), int), 2, mondrian=False, slack=slack)
 
 
 @every_score
@@ -54,9 +54,9 @@ def of_scores(scores, slack=0.0):
 def test_every_score_covers_at_every_level(name, classes, mondrian):
     rng = np.random.default_rng(classes)
     (known, known_truth), (new, truth) = drawn(rng, 10_000, classes), drawn(rng, 10_000, classes)
-    p = served(sealed(name, known, known_truth, mondrian=mondrian), new)[np.arange(len(new)), truth]
+    p = served(calibrated(name, known, known_truth, mondrian=mondrian), new)[np.arange(len(new)), truth]
     for group in np.eye(classes, dtype=bool) if mondrian else [np.ones(classes, bool)]:
-        # One seal's misses are beta-binomial; ties and conservative scores only make them fewer.
+        # One calibration's misses are beta-binomial; ties and conservative scores only make them fewer.
         rows, misses = group[known_truth].sum(), (p[group[truth], None] <= DELTAS).sum(axis=0)
         allowed = np.floor(DELTAS * (rows + 1))
         law = betabinom(group[truth].sum(), allowed, rows + 1 - allowed)
@@ -69,7 +69,7 @@ def test_every_score_covers_at_every_level(name, classes, mondrian):
 
 @pytest.mark.parametrize("rows", [1, 99, MAX_KNOTS])
 @pytest.mark.parametrize("decimals", [0, 9])
-def test_a_small_seal_gives_the_exact_p_values_ties_and_all(rows, decimals):
+def test_a_small_calibration_gives_the_exact_p_values_ties_and_all(rows, decimals):
     known, new = np.random.default_rng(0).normal(size=(2, MAX_KNOTS)).round(decimals)
     known, new = known[:rows], np.append(new, known)
     excess = of_scores(known).p_values(new) - p_values(known, new)
@@ -78,16 +78,16 @@ def test_a_small_seal_gives_the_exact_p_values_ties_and_all(rows, decimals):
 
 
 @pytest.mark.parametrize("decimals", [1, 9])
-def test_a_large_seal_is_bounded_rounds_up_and_builds_no_matrix(decimals):
+def test_a_large_calibration_is_bounded_rounds_up_and_builds_no_matrix(decimals):
     rng = np.random.default_rng(0)
     known, new = rng.normal(size=200_000).round(decimals), rng.normal(size=(50_000, 2)).round(decimals)
     tracemalloc.start()
-    seal = of_scores(known)
-    p, (_, peak) = seal.p_values(new), tracemalloc.get_traced_memory()
+    calibration = of_scores(known)
+    p, (_, peak) = calibration.p_values(new), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     exact = p_values(known, new)
     assert peak < 20e6
-    assert len(seal.knots[0]) <= MAX_KNOTS
+    assert len(calibration.knots[0]) <= MAX_KNOTS
     assert (p >= exact - 1e-12).all()
     assert (p <= np.minimum(exact + 0.001, exact * 1.02) + 1e-5).all()
 
@@ -97,44 +97,44 @@ def test_rounding_noise_does_not_carry_a_score_past_its_ties():
 
 
 def test_a_threshold_is_the_last_score_above_its_level():
-    seal = of_scores(np.random.default_rng(0).normal(size=199))
-    (thresholds,) = seal.thresholds(DELTAS)
-    assert (seal.p_values(thresholds) > DELTAS).all()
-    assert (seal.p_values(thresholds + 1e-9) <= DELTAS).all()
+    calibration = of_scores(np.random.default_rng(0).normal(size=199))
+    (thresholds,) = calibration.thresholds(DELTAS)
+    assert (calibration.p_values(thresholds) > DELTAS).all()
+    assert (calibration.p_values(thresholds + 1e-9) <= DELTAS).all()
 
 
-def test_a_seal_survives_the_store_unless_it_is_not_monotone():
-    model = sealed("ratio", *drawn(np.random.default_rng(0), 50, 3), mondrian=True)
-    assert Seal.load(model.seal.dump()).dump() == model.seal.dump()
+def test_a_calibration_survives_the_store_unless_it_is_not_monotone():
+    model = calibrated("ratio", *drawn(np.random.default_rng(0), 50, 3), mondrian=True)
+    assert Calibration.load(model.calibration.dump()).dump() == model.calibration.dump()
     with pytest.raises(ValueError, match="monotone"):
-        Seal.load(b'["a", [{"knots": [0], "p": [0.5, 1], "rows": 1}]]')
+        Calibration.load(b'["a", [{"knots": [0], "p": [0.5, 1], "rows": 1}]]')
 
 
-def test_the_identity_seal_hands_back_p_values_to_within_a_step():
+def test_the_identity_calibration_hands_back_p_values_to_within_a_step():
     p = np.random.default_rng(0).random((100, 3))
-    assert np.allclose(Seal.identity(10).p_values(Score("lac").of_classes(p)), p, rtol=0, atol=5.1e-4)
+    assert np.allclose(Calibration.identity(10).p_values(Score("lac").of_classes(p)), p, rtol=0, atol=5.1e-4)
 
 
 @every_score
 def test_a_class_with_no_calibration_rows_has_a_p_value_and_under_mondrian_it_is_one(name):
     probabilities, truth = drawn(np.random.default_rng(0), 200, 3)
     known = probabilities[truth < 2], truth[truth < 2]
-    assert served(sealed(name, *known), probabilities).shape == (200, 3)
-    assert (served(sealed(name, *known, mondrian=True), probabilities)[:, 2] == 1).all()
+    assert served(calibrated(name, *known), probabilities).shape == (200, 3)
+    assert (served(calibrated(name, *known, mondrian=True), probabilities)[:, 2] == 1).all()
 
 
 @every_score
 def test_a_certain_teacher_that_is_right_gives_singletons(name):
     truth = np.arange(300) % 3
     certain = np.eye(3)[truth]
-    p = served(sealed(name, certain, truth), certain)
+    p = served(calibrated(name, certain, truth), certain)
     assert np.array_equal(normalise(p, top=truth) > 0.1, certain)
 
 
 def test_randomised_aps_never_gives_a_larger_set_than_the_conservative_one():
     known, new = drawn(np.random.default_rng(0), 500, 4), np.tile([0.7, 0.3, 0, 0], (200, 1))
-    randomised = served(sealed("aps-randomised", *known), new)
-    assert (randomised <= served(sealed("aps", *known), new)).all()
+    randomised = served(calibrated("aps-randomised", *known), new)
+    assert (randomised <= served(calibrated("aps", *known), new)).all()
     assert (np.diff(randomised, axis=1) <= 0).all()
     assert len(np.unique(randomised[:, 0])) > 50
 
@@ -142,7 +142,7 @@ def test_randomised_aps_never_gives_a_larger_set_than_the_conservative_one():
 @pytest.mark.parametrize("name", ["aps-randomised", "raps"])
 def test_a_randomised_score_does_not_depend_on_the_batch(name):
     rng = np.random.default_rng(0)
-    model, (new, _) = sealed(name, *drawn(rng, 500, 4)), drawn(rng, 200, 4)
+    model, (new, _) = calibrated(name, *drawn(rng, 500, 4)), drawn(rng, 200, 4)
     singly, batched = (
         np.vstack([served(model, new[i : i + n], i) for i in range(0, 200, n)]) for n in (1, 64)
     )

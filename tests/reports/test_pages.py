@@ -11,16 +11,16 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
-from stream_cp.cli.making import labelled_rows, make
-from stream_cp.cli.options import Given
-from stream_cp.cli.replaying import replaying
-from stream_cp.messages.alerts import Alert
+from stream_cp.api.training import labelled_rows, make
+from stream_cp.settings.given import Given
+from stream_cp.api.replaying import replaying
+from stream_cp.adapt.alert import Alert
 from stream_cp.reports import evaluation_charts
 from stream_cp.reports.evaluation import Trial, evaluate
 from stream_cp.reports.evaluation_page import write_evaluation
 from stream_cp.reports.replay_charts import Rolling, draw_timeline
 from stream_cp.reports.replay_page import write_replay
-from stream_cp.runner.replay import Trace
+from stream_cp.simulation.replay import Trace
 from stream_cp.settings.commands import Replaying
 from stream_cp.store.store import Store
 from stream_cp.tables.table import Table
@@ -58,7 +58,7 @@ def frame():
 
 @pytest.fixture(scope="module")
 def folder(frame, tmp_path_factory):
-    """The data, and the store of a model that is sealed class by class."""
+    """The data, and the store of a model that is calibrated class by class."""
     folder = tmp_path_factory.mktemp("pages")
     frame.write_csv(folder / FILE)
     given = Given({"label": "label", "teacher": "linear", "student": "exact", "mondrian": True})

@@ -1,6 +1,6 @@
-from stream_cp.runner.merge import Merge
+from stream_cp.services.monitor.merged_reader import MergedReader
 from stream_cp.transports.base import Record, Topic
-from stream_cp.transports.memory import MemoryTransport
+from tests.transports.memory import MemoryTransport
 
 
 def merge_of(observed, labelled, clock):
@@ -8,7 +8,7 @@ def merge_of(observed, labelled, clock):
     transport.ensure_topics([Topic("observations"), Topic("labels")], create=True)
     transport.writer().send([Record("observations", b"", time=time) for time in observed])
     transport.writer().send([Record("labels", b"", time=time) for time in labelled])
-    return Merge(
+    return MergedReader(
         {transport.reader(["observations"], {}): 10, transport.reader(["labels"], {}): 2}, {}, 0, clock
     )
 

@@ -3,12 +3,12 @@ from collections import Counter
 
 import numpy as np
 
-from stream_cp.services.monitor.early import Early
+from stream_cp.join.early_labels import EarlyLabels
 
 
 def test_waiting_labels_match_a_plain_list_through_repeats_expiry_and_restarts():
     rng, sql, counts = np.random.default_rng(0), sqlite3.connect(":memory:"), Counter()
-    early, waiting, taken, unmatched = Early(sql, counts), [], 0, 0
+    early, waiting, taken, unmatched = EarlyLabels(sql, counts), [], 0, 0
     for step in range(400):
         keys = rng.integers(300, size=rng.integers(1, 40))
         names = np.array([f"{step}-{n}" for n in range(len(keys))], dtype=object)
@@ -16,7 +16,7 @@ def test_waiting_labels_match_a_plain_list_through_repeats_expiry_and_restarts()
         early.park(keys, names, times, awaited)
         waiting += zip(keys.tolist(), names, times.tolist(), awaited.tolist(), strict=True)
         if step % 37 == 0:
-            early = Early(sql, counts)
+            early = EarlyLabels(sql, counts)
 
         events = rng.choice(300, 30, replace=False)
         found = list(zip(*early.take(events) or (), strict=True))

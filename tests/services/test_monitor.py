@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_cp.errors import UserError
-from stream_cp.messages.columns import unpack
+from stream_cp.model.columns import unpack
 from stream_cp.messages.internal import Examples
 from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.service import Monitor
-from stream_cp.services.scorer import Scorer
+from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.labels import Monitoring
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.transports.base import Record
 from tests import pets
 from tests.pets import TOPICS, decoded, event, label, on
@@ -26,7 +26,7 @@ def store(tmp_path_factory):
 class Rig:
     def __init__(self, store, path=None, **settings):
         self.store, self.path, self.settings = store, path, Monitoring(**({"horizon": 100.0} | settings))
-        self.scorer, self.outputs = Scorer(Champion(store), TOPICS), []
+        self.scorer, self.outputs = Scorer(LiveModel(store), TOPICS), []
         self.open()
 
     def open(self):

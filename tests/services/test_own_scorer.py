@@ -11,7 +11,7 @@ from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.own_scorer import OwnScorer
 from stream_cp.services.monitor.service import Monitor
 from stream_cp.settings.labels import OwnScoring
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Record
 from tests import pets
@@ -20,7 +20,7 @@ from tests.pets import TOPICS, decoded, label, on
 
 
 def monitor_of(store=None, database=None):
-    own = OwnScorer(Champion(store) if store else None, OwnScoring(own_scorer=True), JSON)
+    own = OwnScorer(LiveModel(store) if store else None, OwnScoring(own_scorer=True), JSON)
     return Monitor(database or Database(None, 10**9), store, TOPICS, own=own)
 
 
@@ -61,7 +61,7 @@ def test_sets_that_keep_their_promise_raise_nothing_and_a_drop_alerts_across_a_r
     assert "your own" in alert["action"]
 
 
-def test_calibrate_makes_the_seal_that_logged_probabilities_are_watched_with(run):
+def test_calibrate_makes_the_calibration_that_logged_probabilities_are_watched_with(run):
     data = pets.draw(2000, 1)
     rows = zip(probabilities(data).tolist(), data.rows.numbers[:, 0], data.labels, strict=True)
     lines = [f"{size},{cat},{dog},{fox},{pet}" for (cat, dog, fox), size, pet in rows]

@@ -8,19 +8,19 @@ import pytest
 from msgspec.structs import replace as revised
 
 from stream_cp.errors import UserError
-from stream_cp.messages.columns import pack
+from stream_cp.model.columns import pack
 from stream_cp.messages.internal import Examples
 from stream_cp.model.schema import Labelled, Rows
-from stream_cp.runner.replay import replay
-from stream_cp.runner.simulation import TOPICS, Loop
-from stream_cp.runner.stream import Stream
+from stream_cp.simulation.replay import replay
+from stream_cp.simulation.loop import TOPICS, Loop
+from stream_cp.simulation.stream import Stream
 from stream_cp.services.recalibrator import ladder
 from stream_cp.services.recalibrator.service import Recalibrator
-from stream_cp.services.recalibrator.window import Window
+from stream_cp.adapt.repair.window import Window
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.repair import Repair
-from stream_cp.settings.watching import Watching
+from stream_cp.settings.tracking import Tracking
 from stream_cp.store.store import Store
 from stream_cp.training.train import train
 from stream_cp.transports.base import Record
@@ -50,7 +50,7 @@ def trained_store(path, data=None, frozen=False, **recipe):
     return store
 
 
-def steps(store, *parts, watching=Watching(), train_delay=0, **repair):
+def steps(store, *parts, watching=Tracking(), train_delay=0, **repair):
     labels = np.concatenate([part.labels for part in parts])
     times = np.arange(len(labels), dtype=float)
     features, ids = Rows.concatenate([part.rows for part in parts]), [f"e{n}" for n in range(len(labels))]
@@ -73,7 +73,7 @@ def alerts(result, kind):
 
 
 def recovered(result):
-    # Three standard errors of a seal made from 250 rows.
+    # Three standard errors of a calibration made from 250 rows.
     return result.trace.covered[-600:].mean() > 0.84 and result.trace.size[-600:].mean() < 1.25
 
 
@@ -86,7 +86,7 @@ def test_without_drift_nothing_is_said_and_nothing_changes(tmp_path):
 
 
 @pytest.mark.parametrize("train_delay", [0, 200])
-def test_after_a_sudden_drift_a_seal_restores_coverage_and_a_refresh_small_sets(tmp_path, train_delay):
+def test_after_a_sudden_drift_a_calibration_restores_coverage_and_a_refresh_small_sets(tmp_path, train_delay):
     store = trained_store(tmp_path)
     result = run(store, *TURNED, train_delay=train_delay, keep_versions=2)
 
@@ -119,8 +119,8 @@ def test_without_refresh_the_teacher_is_refitted(tmp_path, recipe):
     assert store.load(store.live().version).manifest.guarantee == "seal"
 
 
-def test_with_tracking_off_every_model_has_a_seal_of_its_own(tmp_path):
-    result = run(trained_store(tmp_path), *TURNED, watching=Watching(track=False))
+def test_with_tracking_off_every_model_has_a_calibration_of_its_own(tmp_path):
+    result = run(trained_store(tmp_path), *TURNED, watching=Tracking(track=False))
     assert made(result) == ["seal", "refit"]
     assert recovered(result)
 
@@ -150,7 +150,7 @@ def test_a_student_that_has_lost_touch_with_a_frozen_teacher_is_distilled_again(
     blind = replace(
         good.model.student, layers=(layer._replace(weights=layer.weights * (np.arange(6) == 0)[:, None]),)
     )
-    model = replace(good.model, student=blind).sealed_again(
+    model = replace(good.model, student=blind).recalibrated(
         rows(500, 3, prior=(1, 0, 0, 0)), np.random.default_rng(0)
     )
     store.promote(store.add(model, good.manifest).version, reason="trained")

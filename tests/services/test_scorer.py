@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from stream_cp.errors import UserError
-from stream_cp.messages.columns import pack, unpack
+from stream_cp.model.columns import pack, unpack
 from stream_cp.messages.internal import Control, Observations, Thresholds
-from stream_cp.runner.stream import event_records
-from stream_cp.services.scorer import Scorer
+from stream_cp.simulation.stream import event_records
+from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.scoring import EventFormat, Output
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.transports.base import Record
 from tests import pets
 from tests.pets import TOPICS, decoded, event, on
@@ -23,13 +23,13 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def champion(store):
-    return Champion(store)
+def live(store):
+    return LiveModel(store)
 
 
 @pytest.fixture
-def scorer(champion):
-    return Scorer(champion, TOPICS)
+def scorer(live):
+    return Scorer(live, TOPICS)
 
 
 def events(count):
@@ -41,12 +41,12 @@ def predictions(scorer, records):
 
 
 def steer(scorer, **control):
-    scorer.steer([Record(TOPICS.control, pack(Control(**control))), Record(TOPICS.control, b"garbage")])
+    scorer.read_control([Record(TOPICS.control, pack(Control(**control))), Record(TOPICS.control, b"garbage")])
 
 
 @pytest.mark.parametrize("normalisation", ["top", "dempster", "yager"])
-def test_a_prediction_is_true_to_its_own_possibilities(champion, normalisation):
-    found = predictions(Scorer(champion, TOPICS, {"normalisation": normalisation}), events(300))
+def test_a_prediction_is_true_to_its_own_possibilities(live, normalisation):
+    found = predictions(Scorer(live, TOPICS, {"normalisation": normalisation}), events(300))
     for prediction in found:
         assert (
             " ".join(prediction)
@@ -72,7 +72,7 @@ def test_cut_off_json_between_two_good_events(scorer):
 
 
 def test_a_batch_is_one_model_call(scorer, monkeypatch):
-    student, sizes = type(scorer.bundle.model.student), []
+    student, sizes = type(scorer.predictor.model.student), []
     probabilities = student.probabilities
     monkeypatch.setattr(
         student, "probabilities", lambda self, rows: sizes.append(len(rows)) or probabilities(self, rows)
@@ -103,45 +103,45 @@ def test_a_null_and_an_unseen_category_are_scored_and_counted(scorer):
 
 def test_randomised_scores_do_not_depend_on_the_batch(tmp_path):
     scorer = Scorer(
-        Champion(pets.stocked(tmp_path, score="aps-randomised")), TOPICS, output=Output(p_values=True)
+        LiveModel(pets.stocked(tmp_path, score="aps-randomised")), TOPICS, output=Output(p_values=True)
     )
 
     def p_values(size):
         batches = [events(200)[start : start + size] for start in range(0, 200, size)]
         return [list(found["p_values"].values()) for batch in batches for found in predictions(scorer, batch)]
 
-    step = 1 / (scorer.bundle.model.seal.rows[0] + 1)
+    step = 1 / (scorer.predictor.model.calibration.rows[0] + 1)
     np.testing.assert_allclose(p_values(1), p_values(64), atol=step + 1e-6)
 
 
-def test_a_new_model_takes_over_between_batches(store, champion, scorer):
+def test_a_new_model_takes_over_between_batches(store, live, scorer):
     [before] = predictions(scorer, [event("e1")])
     version = store.add(pets.trained(1).model, pets.trained(1).provenance).version
     store.promote(version, reason="")
-    champion.follow()
+    live.follow()
     [after] = predictions(scorer, [event("e2")])
     assert before["model"] != after["model"] == version
 
 
-def test_a_refused_model_raises_one_alert(store, champion, scorer):
+def test_a_refused_model_raises_one_alert(store, live, scorer):
     store.promote("9-00000000", reason="")
-    champion.follow()
+    live.follow()
     [alert] = decoded(TOPICS.alerts, scorer.handle([], now=0) + scorer.handle([event("e1")], now=1))
     assert (alert["kind"], alert["model"]) == ("model-refused", "9-00000000")
 
 
-def test_thresholds_apply_only_to_their_own_seal(scorer):
-    def wide(seal):
-        return (Thresholds(seal, 7, np.array([0.1, 0.5]), np.array([[50.0, 40.0]])),)
+def test_thresholds_apply_only_to_their_own_calibration(scorer):
+    def wide(calibration):
+        return (Thresholds(calibration, 7, np.array([0.1, 0.5]), np.array([[50.0, 40.0]])),)
 
     steer(scorer, thresholds=wide("another"))
     assert [(found["revision"], len(found["set"])) for found in predictions(scorer, [event("e")])] == [(0, 1)]
-    steer(scorer, thresholds=wide(scorer.bundle.manifest.seal))
+    steer(scorer, thresholds=wide(scorer.predictor.manifest.calibration))
     assert [(found["revision"], len(found["set"])) for found in predictions(scorer, [event("e")])] == [(7, 3)]
 
 
-def test_sampling_and_auditing_pick_independent_shares(champion):
-    scorer = Scorer(champion, TOPICS, output=Output(audit_share=0.5))
+def test_sampling_and_auditing_pick_independent_shares(live):
+    scorer = Scorer(live, TOPICS, output=Output(audit_share=0.5))
     steer(scorer, share=0.5)
     outputs = scorer.handle(events(4000), now=0)
     audited = {found["id"] for found in decoded(TOPICS.predictions, outputs) if found["audit"]}
@@ -150,24 +150,24 @@ def test_sampling_and_auditing_pick_independent_shares(champion):
         assert abs(len(picked) - 4000 * share) < 4 * np.sqrt(4000 * share * (1 - share))
 
 
-def test_a_sparse_prediction_leaves_out_only_the_negligible(champion, scorer):
-    sparse = Scorer(champion, TOPICS, output=Output(sparse=0.02))
+def test_a_sparse_prediction_leaves_out_only_the_negligible(live, scorer):
+    sparse = Scorer(live, TOPICS, output=Output(sparse=0.02))
     for whole, short in zip(predictions(scorer, events(100)), predictions(sparse, events(100)), strict=True):
         kept = {name: p for name, p in whole["possibility"].items() if p > 0.02}
         assert short == whole | {"possibility": kept, "sparse": 0.02}
 
 
-def test_a_rule_that_keeps_several_acts_lists_them(champion):
-    scorer = Scorer(champion, TOPICS, {"rule": "maximality", "review_cost": 0.05}, EventFormat(copy=("id",)))
+def test_a_rule_that_keeps_several_acts_lists_them(live):
+    scorer = Scorer(live, TOPICS, {"rule": "maximality", "review_cost": 0.05}, EventFormat(copy=("id",)))
     plain, doubtful = predictions(scorer, [event("a"), event("b", {"size": 0, "speed": 0.4})])
     assert (plain["decision"], plain["acts"], plain["fields"]) == ("cat", ["cat"], {"id": "a"})
     assert doubtful["decision"] is None
     assert "review" in doubtful["acts"]
 
 
-def test_settings_that_name_an_unknown_class_are_refused(champion):
+def test_settings_that_name_an_unknown_class_are_refused(live):
     with pytest.raises(UserError, match='did you mean "cat"'):
-        Scorer(champion, TOPICS, {"costs": {"adopt": {"cats": 1}}})
+        Scorer(live, TOPICS, {"costs": {"adopt": {"cats": 1}}})
 
 
 def test_a_flood_of_dead_letters_raises_one_alert_and_a_trickle_none(scorer):
@@ -180,11 +180,11 @@ def test_a_flood_of_dead_letters_raises_one_alert_and_a_trickle_none(scorer):
 def test_the_command_and_a_scorer_start_without_the_heavy_libraries(store):
     program = f"""
 import sys
-import stream_cp.cli, stream_cp.runner.scoring
-from stream_cp.services.scorer import Scorer
+import stream_cp.cli, stream_cp.services.scorer.runner
+from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.pipeline import Pipeline
-from stream_cp.store.champion import Champion, Store
-Scorer(Champion(Store({store.url!r})), Pipeline().topics)
+from stream_cp.store.live_model import LiveModel, Store
+Scorer(LiveModel(Store({store.url!r})), Pipeline().topics)
 print(*sorted({{"sklearn", "scipy", "river", "matplotlib", "pandas", "polars"}} & sys.modules.keys()))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout == b"\n"

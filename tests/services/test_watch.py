@@ -6,7 +6,7 @@ import pytest
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.watching import Watching
+from stream_cp.settings.tracking import Tracking
 from tests.drifting import Simulation, labels_to_alarm
 
 
@@ -114,20 +114,20 @@ def test_a_class_of_three_in_a_thousand_is_tracked_at_its_own_level():
     outcomes = simulation.run(300_000, batch=2000, delay=4000, signal=np.array([1, -1]))
 
     fraud = outcomes[outcomes.truth == 1]
-    assert (fraud.sealed > 70_000).mean() < 0.5
+    assert (fraud.calibrated > 70_000).mean() < 0.5
     assert within_sampling_error(fraud.raw_covered[100:], 0.93)
     assert within_sampling_error(outcomes.raw_covered[outcomes.truth == 0], 0.9)
     assert kinds(simulation) == ["class-coverage", "set-size"]
 
 
-def test_a_new_seal_repays_the_misses_of_the_one_before():
+def test_a_new_calibration_repays_the_misses_of_the_one_before():
     simulation = Simulation(0)
     before = simulation.run(500, delay=400, flipped=0.5)
     for outcomes in simulation.late:
         simulation.learn(outcomes)
     simulation.late.clear()
-    seal = replace(simulation.seal, id="another")
-    simulation.watch = Watch(simulation.manifest, seal, Watching(), [simulation.watch])
+    calibration = replace(simulation.calibration, id="another")
+    simulation.watch = Watch(simulation.manifest, calibration, Tracking(), [simulation.watch])
     simulation.thresholds = None
 
     after = simulation.run(8000)
@@ -138,16 +138,16 @@ def test_a_new_seal_repays_the_misses_of_the_one_before():
 def test_a_flood_of_empty_sets_is_stopped_before_its_labels_come():
     simulation = Simulation(0)
     simulation.run(4000, delay=2000)
-    # With no signal, many events have no class whose score is within the seal's threshold at this level.
+    # With no signal, many events have no class whose score is within the calibration's threshold at this level.
     level, untracked = 0.3 * P_UNITS, Simulation(0)
     simulation.run(300, delay=2000, signal=0)
 
-    emitted, sealed = (
+    emitted, calibrated = (
         each.score(*each.draw(20_000, signal=0))[0].p.max(axis=1) <= level for each in (simulation, untracked)
     )
 
     # The floor allows 2.5 standard errors of 256 events, and is itself estimated from them.
-    assert emitted.mean() < 0.3 + 5 * np.sqrt(0.21 / 256) < sealed.mean()
+    assert emitted.mean() < 0.3 + 5 * np.sqrt(0.21 / 256) < calibrated.mean()
 
 
 def test_a_revision_is_published_only_after_something_is_learnt():
@@ -158,7 +158,7 @@ def test_a_revision_is_published_only_after_something_is_learnt():
 
 
 def test_with_tracking_off_nothing_is_published_but_alarms_are_raised():
-    simulation = Simulation(0, settings=Watching(track=False))
+    simulation = Simulation(0, settings=Tracking(track=False))
     simulation.run(500, flipped=0.5)
     assert (simulation.thresholds, kinds(simulation)) == (None, ["coverage"])
 
@@ -171,7 +171,7 @@ def test_a_restored_watch_goes_on_as_if_nothing_had_happened(batch):
             simulation.run(min(30 * batch, 400), batch=batch, delay=0, flipped=flipped)
         saved, restarted.watch = (
             restarted.watch.state(),
-            Watch(restarted.manifest, restarted.seal, Watching()),
+            Watch(restarted.manifest, restarted.calibration, Tracking()),
         )
         restarted.watch.restore(saved)
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from stream_cp.errors import UserError
 from stream_cp.model.schema import Feature, Schema
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
 from stream_cp.store.files import Files
 from stream_cp.store.store import Store
 from tests import pets
@@ -67,7 +67,7 @@ def test_a_stored_model_answers_as_it_did(url):
     pets.stocked(url)
     store, rows = Store(url), pets.draw(50, 1).rows
     bundle = store.choose(None)
-    np.testing.assert_array_equal(bundle.model(rows, []).sealed, pets.trained().model(rows, []).sealed)
+    np.testing.assert_array_equal(bundle.model(rows, []).calibrated, pets.trained().model(rows, []).calibrated)
     assert store.teacher(bundle.manifest) == pets.trained().teacher
     assert store.choose("1").version == bundle.version
 
@@ -143,39 +143,39 @@ def rewrite(path, change):
 )
 def test_a_damaged_bundle_is_refused_by_name_while_the_champion_serves(tmp_path, damage, cause):
     store = pets.stocked(tmp_path)
-    champion, bad = Champion(store), add(store)
-    serving = champion.bundle.version
+    live, bad = LiveModel(store), add(store)
+    serving = live.bundle.version
     damage(tmp_path / "models" / bad)
     store.promote(bad, reason="")
-    champion.follow()
-    assert champion.bundle.version == serving
-    assert bad in champion.refusal[1]
-    assert cause in champion.refusal[1]
-    assert Champion(store).bundle.version == serving
+    live.follow()
+    assert live.bundle.version == serving
+    assert bad in live.refusal[1]
+    assert cause in live.refusal[1]
+    assert LiveModel(store).bundle.version == serving
 
 
 def test_a_bundle_with_other_features_is_refused(tmp_path):
     store = pets.stocked(tmp_path)
-    champion = Champion(store)
+    live = LiveModel(store)
     schema = Schema((Feature("weight", "number"), *pets.SCHEMA.features[1:]))
     store.promote(add(store, replace(pets.trained().model, schema=schema)), reason="")
-    champion.follow()
-    assert champion.bundle.model.schema == pets.SCHEMA
-    assert "size, weight" in champion.refusal[1]
+    live.follow()
+    assert live.bundle.model.schema == pets.SCHEMA
+    assert "size, weight" in live.refusal[1]
 
 
 def test_the_champion_serves_through_an_outage_of_the_store(monkeypatch):
-    champion = Champion(pets.stocked(f"memory://{uuid.uuid4().hex}"))
+    live = LiveModel(pets.stocked(f"memory://{uuid.uuid4().hex}"))
 
     def away(*_, **__):
         raise RuntimeError("no route to the bucket")
 
     with monkeypatch.context() as patch:
         patch.setattr(type(fsspec.filesystem("memory")), "ls", away)
-        champion.follow()
-    assert "no route" in champion.refusal[1]
-    champion.follow()
-    assert champion.refusal is None
+        live.follow()
+    assert "no route" in live.refusal[1]
+    live.follow()
+    assert live.refusal is None
 
 
 def test_an_empty_store_says_how_to_fill_it(tmp_path):
@@ -206,7 +206,7 @@ def test_a_bundle_with_any_bytes_changed_loads_or_is_refused(data):
     files["manifest.json"] = unsigned.replace(b'"digest": ""', b'"digest": "%s"' % checksum(unsigned))
     memory.pipe({f"{folder}/{name}": bytes(content) for name, content in files.items()})
     try:
-        p = store.load(version).model(pets.draw(5).rows, list("abcde")).sealed
+        p = store.load(version).model(pets.draw(5).rows, list("abcde")).calibrated
     except UserError as error:
         refusal = str(error)
     else:

@@ -40,7 +40,7 @@ def customers(rows, seed=0):
 
 
 def p_values(model, data):
-    return model(data.rows, [f"event-{row}" for row in range(len(data))]).sealed
+    return model(data.rows, [f"event-{row}" for row in range(len(data))]).calibrated
 
 
 def true_p_values(model, data):
@@ -48,5 +48,5 @@ def true_p_values(model, data):
 
 
 def tolerance(delta, *counts):
-    """Four standard errors of a coverage that was sealed and measured on these numbers of rows."""
+    """Four standard errors of a coverage that was calibrated and measured on these numbers of rows."""
     return 4 * (delta * (1 - delta) * sum(1 / count for count in counts)) ** 0.5

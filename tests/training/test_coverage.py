@@ -36,19 +36,19 @@ def students(classes):
 @pytest.mark.parametrize("score", get_args(ScoreName))
 def test_every_score_covers_at_every_level(score, classes, student):
     model, rng = replace(students(classes)[student], score=Score(score)), np.random.default_rng(1)
-    seals, rows, events = 20, 199, 400
+    calibrations, rows, events = 20, 199, 400
     p = np.concatenate(
         [
             true_p_values(
-                model.sealed_again(blobs(rows, classes, 100 + run), rng), blobs(events, classes, 200 + run)
+                model.recalibrated(blobs(rows, classes, 100 + run), rng), blobs(events, classes, 200 + run)
             )
-            for run in range(seals)
+            for run in range(calibrations)
         ]
     )
     for delta in DELTAS:
         # Ids repeat between runs, and so do the draws of a randomised score.
-        counted = events if model.score.randomised else seals * events
-        assert (p > delta).mean() >= 1 - delta - tolerance(delta, seals * rows, counted)
+        counted = events if model.score.randomised else calibrations * events
+        assert (p > delta).mean() >= 1 - delta - tolerance(delta, calibrations * rows, counted)
 
 
 def test_train_covers_as_often_as_it_promises_and_no_more():
@@ -67,7 +67,7 @@ def test_mondrian_covers_each_class(score):
     ).model
     events = blobs(6000, seed=2)
     p = true_p_values(model, events)
-    for name, rows in zip(model.classes, model.seal.rows, strict=True):
+    for name, rows in zip(model.classes, model.calibration.rows, strict=True):
         mine = p[events.labels == name]
         for delta in DELTAS:
             assert (mine > delta).mean() >= 1 - delta - tolerance(delta, rows, len(mine))
@@ -88,20 +88,20 @@ def test_a_teacher_that_is_always_certain_gives_single_classes_and_keeps_coverag
 @pytest.mark.parametrize("student", ["network", "exact"])
 def test_events_get_the_same_p_values_alone_as_in_a_batch(score, student):
     model = replace(students(10)[student], score=Score(score))
-    model = model.sealed_again(blobs(999, 10, 5), np.random.default_rng(0))
+    model = model.recalibrated(blobs(999, 10, 5), np.random.default_rng(0))
     rows, ids = blobs(64, 10, 6).rows, [f"e{row}" for row in range(64)]
-    alone = np.concatenate([model(rows[row : row + 1], [ids[row]]).sealed for row in range(64)])
-    np.testing.assert_allclose(alone, model(rows, ids).sealed, atol=1.01 / 1000)
+    alone = np.concatenate([model(rows[row : row + 1], [ids[row]]).calibrated for row in range(64)])
+    np.testing.assert_allclose(alone, model(rows, ids).calibrated, atol=1.01 / 1000)
 
 
-def test_the_seal_rows_reach_nothing_that_is_fitted():
+def test_the_calibration_rows_reach_nothing_that_is_fitted():
     data, recipe = checkers(600), Recipe(ordered=True)
     changed = checkers(600)
     changed.rows.numbers[450:] = 1e6
     changed.labels[450:] = "True"
     first, second = train(data, recipe, Policy()), train(changed, recipe, Policy())
     assert first.model.student.dump() == second.model.student.dump()
-    assert not np.array_equal(first.model.seal.knots[0], second.model.seal.knots[0])
+    assert not np.array_equal(first.model.calibration.knots[0], second.model.calibration.knots[0])
 
 
 @pytest.mark.parametrize(
@@ -119,4 +119,4 @@ def test_real_files_as_published_are_covered(shared_data, file, label, most):
     model, events = train(data[:most], Recipe(), Policy()).model, data[most:]
     for delta in (0.05, 0.1):
         coverage = (true_p_values(model, events) > delta).mean()
-        assert coverage == pytest.approx(1 - delta, abs=tolerance(delta, model.seal.rows[0], len(events)))
+        assert coverage == pytest.approx(1 - delta, abs=tolerance(delta, model.calibration.rows[0], len(events)))

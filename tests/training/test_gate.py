@@ -2,7 +2,7 @@ import numpy as np
 
 from stream_cp.maths.scores import Score
 from stream_cp.settings.policy import Policy
-from stream_cp.training.gate import Answers, Gate
+from stream_cp.adapt.gate import Answers, Gate
 
 CLASSES = ("a", "b", "c", "d")
 TRUTH = np.arange(800) % 4

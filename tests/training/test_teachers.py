@@ -10,8 +10,8 @@ from stream_cp.model.schema import Labelled, Rows
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.store.store import Store
-from stream_cp.training.teachers.fitting import fit_teacher, refit_teacher
-from stream_cp.training.teachers.storing import dump_teacher, load_teacher
+from stream_cp.training.fit_teacher import fit_teacher, refit_teacher
+from stream_cp.model.teachers.storing import dump_teacher, load_teacher
 from stream_cp.training.train import train
 from tests.training import factories
 from tests.training.samples import blobs, customers, p_values

@@ -45,11 +45,11 @@ def test_auto_takes_trees_only_where_they_are_better():
 def test_the_parts_of_a_split_are_apart_and_ordered_ones_follow_in_time(rows):
     data = of_numbers(np.arange(rows, dtype=float)[:, None], np.arange(rows) % 2)
     for ordered in (True, False):
-        fit, validation, seal, held_out, _ = split(data, None, np.random.default_rng(0), ordered=ordered)
+        fit, validation, calibration, held_out, _ = split(data, None, np.random.default_rng(0), ordered=ordered)
         positions = [
             *fit,
             *validation,
-            *seal.rows.numbers[:, 0],
+            *calibration.rows.numbers[:, 0],
             *(held_out.rows.numbers[:, 0] if held_out else ()),
         ]
         assert sorted(positions) == list(range(rows))
@@ -62,14 +62,14 @@ def test_quality_is_strict_json_and_says_what_it_was_measured_on():
     quality = json.loads(json.dumps(many.provenance.quality, allow_nan=False))
     assert (few.held_out_is_unseen, many.held_out_is_unseen) == (False, True)
     assert quality["network"] == [4, 3]
-    assert quality["calibration_rows"] == many.model.seal.rows[0] == 1000
+    assert quality["calibration_rows"] == many.model.calibration.rows[0] == 1000
     assert quality["set_size"] == (p_values(many.model, many.held_out) > 0.1).sum(axis=1).mean()
 
 
 def test_a_class_of_its_own_level_implies_mondrian_and_must_exist():
     trained = train(blobs(400), LINEAR, Policy(class_delta={"1": 0.05}))
     assert trained.provenance.recipe.mondrian
-    assert trained.model.seal.mondrian
+    assert trained.model.calibration.mondrian
     with pytest.raises(UserError, match='no class "7"'):
         train(blobs(400), LINEAR, Policy(class_delta={"7": 0.05}))
 
@@ -172,7 +172,7 @@ def test_an_exact_linear_model_loads_without_scikit_learn(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path, version], check=True)
 
 
-def test_logged_probabilities_are_distilled_and_sealed():
+def test_logged_probabilities_are_distilled_and_calibrated():
     data, calibration = blobs(600), blobs(300, seed=1)
     source = train(blobs(600, seed=2), LINEAR, Policy()).model.student
     logged = (("2", "1", "0"), source.probabilities(data.rows)[:, ::-1].round(3))
@@ -192,8 +192,8 @@ def test_logged_probabilities_are_distilled_and_sealed():
 @pytest.mark.parametrize("first", [0, 400])
 def test_rows_given_for_both_training_and_calibration_serve_only_one(first):
     data = of_numbers(np.arange(600, dtype=float)[:, None], np.arange(600) % 2)
-    fit, validation, seal, _, warning = split(data, data[first:], np.random.default_rng(0), ordered=False)
-    assert sorted([*fit, *validation, *seal.rows.numbers[:, 0]]) == list(range(600))
+    fit, validation, calibration, _, warning = split(data, data[first:], np.random.default_rng(0), ordered=False)
+    assert sorted([*fit, *validation, *calibration.rows.numbers[:, 0]]) == list(range(600))
     assert f"{600 - first} rows are both" in warning
 
 

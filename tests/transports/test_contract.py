@@ -4,7 +4,7 @@ import pytest
 
 from stream_cp.errors import UserError
 from stream_cp.transports.base import MAX_RECORD_BYTES, Interrupted, Record, Topic
-from stream_cp.transports.memory import MemoryTransport
+from tests.transports.memory import MemoryTransport
 from tests.transports.rig import CLIENTS, Rig, connected, drain, numbers, take, until, values
 
 ON_KAFKA = pytest.mark.kafka, pytest.mark.xdist_group("kafka")

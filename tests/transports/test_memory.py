@@ -1,7 +1,7 @@
 """What the in-memory transport promises beyond the contract."""
 
 from stream_cp.transports.base import Record, Topic
-from stream_cp.transports.memory import MemoryTransport
+from tests.transports.memory import MemoryTransport
 from tests.transports.rig import Rig, numbers, values
 
 

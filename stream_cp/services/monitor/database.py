@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from stream_cp.errors import UserError
-from stream_cp.messages.columns import pack, unpack
+from stream_cp.model.columns import pack, unpack
+from stream_cp.services.monitor.migration import migrate_from_format_1
 from stream_cp.transports.base import Partition, Record
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 _PAGE = 4096
 _TABLES = """
     CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -40,7 +41,10 @@ class Database:
             """)
             if (found := self._pragma("user_version")) > FORMAT:
                 raise UserError(f"{path} has format {found}, newer than {FORMAT}; upgrade stream-cp")
-            self.sql.executescript(f"{_TABLES} PRAGMA user_version = {FORMAT};")
+            self.sql.executescript(f"BEGIN; {_TABLES}")
+            if found == 1:
+                migrate_from_format_1(self.sql)
+            self.sql.execute(f"PRAGMA user_version = {FORMAT}")
         except sqlite3.DatabaseError as error:
             self.sql.close()
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
@@ -56,9 +60,6 @@ class Database:
 
     def put(self, name: str, value: object) -> None:
         self.sql.execute("REPLACE INTO state VALUES (?, ?)", (name, pack(value)))
-
-    def used_bytes(self) -> int:
-        return (self._pragma("page_count") - self._pragma("freelist_count")) * _PAGE
 
     def offsets(self) -> dict[Partition, int]:
         """The next offset to read from each partition."""

@@ -9,29 +9,29 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.classification import Classification
+from stream_cp.adapt.predictor import Answers
+from stream_cp.adapt.task import ModelInfo, Task
 from stream_cp.maths.conformal import P_UNITS
-from stream_cp.maths.scores import Score
 from stream_cp.messages.codec import Codec
 from stream_cp.messages.features import FeatureReader, Values
-from stream_cp.messages.internal import Alarm, Observations, Outcomes, Source
 from stream_cp.messages.values import BadMessage, name, number
-from stream_cp.model.decider import Decider
+from stream_cp.model.calibration import Calibration
+from stream_cp.model.decider import ABSTAIN, Decider
 from stream_cp.model.model import Scored
+from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.model.passed import Passed
-from stream_cp.model.schema import MAX_CLASSES, Rows, Schema
-from stream_cp.model.seal import Seal
-from stream_cp.services.monitor.watch import Watch
-from stream_cp.services.observing import observations_of
+from stream_cp.model.schema import MAX_CLASSES, MAX_MAGNITUDE, Rows, Schema
 from stream_cp.settings.labels import OwnScoring
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.recipe import Recipe
-from stream_cp.settings.watching import Watching
-from stream_cp.store.bundle import Manifest
-from stream_cp.store.champion import Champion
+from stream_cp.store.live_model import LiveModel
+from stream_cp.store.model_finder import ModelFinder
+from stream_cp.store.store import Store
 from stream_cp.transports.base import Record
 
 SETS = "sets"
-"""The seal, and by default the model, that sets made elsewhere are filed under."""
+"""The calibration, and by default the model, that sets made elsewhere are filed under."""
 _EMPTY = "(an empty set)"
 _FOLLOW_SECONDS = 1.0
 
@@ -41,27 +41,29 @@ class _Message(NamedTuple):
     id: str
     values: Values
     model: str | None
-    """None for probabilities, which the live seal turns into a set."""
+    """None for probabilities, which the live calibration turns into a set."""
     set: list[str]
 
 
 class OwnScorer:
-    def __init__(self, champion: Champion | None, settings: OwnScoring, codec: Codec) -> None:
-        self._champion, self._settings, self._parse = champion, settings, codec.parse
-        self._schema = champion.bundle.model.schema if champion else Schema(())
+    """The store, if there is one, holds the calibration that `stream-cp calibrate` made for its probabilities."""
+
+    def __init__(self, store: Store | None, settings: OwnScoring, codec: Codec) -> None:
+        overrides: dict[str, Any] = {} if settings.delta is None else {"delta": settings.delta}
+        self._live = LiveModel(store, overrides) if store else None
+        self._finder = ModelFinder(store) if store else None
+        self._settings, self._parse = settings, codec.parse
+        self._schema = self._live.predictor.model.schema if self._live else Schema(())
         self._features = FeatureReader(self._schema)
-        self._overrides: dict[str, Any] = {} if settings.delta is None else {"delta": settings.delta}
-        self._policy = (
-            champion.bundle.decider(self._overrides).policy if champion else Policy(**self._overrides)
-        )
+        self._delta = (self._live.predictor.decider.policy if self._live else Policy(**overrides)).delta
         self._classes = {_EMPTY: 0}
         self._followed = -np.inf
 
     def read(
         self, records: Sequence[Record], now: float
     ) -> tuple[list[Observations], list[tuple[Record, str]]]:
-        if self._champion and now >= self._followed + _FOLLOW_SECONDS:
-            self._champion.follow()
+        if self._live and now >= self._followed + _FOLLOW_SECONDS:
+            self._live.follow()
             self._followed = now
         messages, rejected = [], []
         for record in records:
@@ -71,21 +73,20 @@ class OwnScorer:
                 rejected.append((record, str(bad)))
         return list(self._observations(messages)), rejected
 
-    def watch(self, settings: Watching) -> Watch:
-        """A watch for sets. Their seal is unknown, but for the number of rows that it was made from."""
+    def alerts(self, now: float) -> list[Alert]:
+        return self._live.alerts(now) if self._live else []
+
+    def find_model(self, calibration: str, versions: Sequence[str]) -> ModelInfo | None:
+        """Of the calibration behind a user's sets, only the number of its rows is known."""
+        if calibration != SETS:
+            return self._finder(calibration, versions) if self._finder else None
         rows = self._settings.calibration_rows
-        seal = replace(Seal.fit(np.zeros(rows), np.zeros(rows, int), 1, mondrian=False, slack=0), id=SETS)
-        unknown: dict[str, Any] = {
-            "recipe": Recipe(),
-            "score": Score(),
-            "format": 0,
-            "created": 0,
-            "checksums": {},
-        }
-        manifest = Manifest(
-            version=SETS, seal=SETS, classes=("",), schema=self._schema, policy=self._policy, **unknown
-        )
-        return _SetWatch(manifest, seal, settings)
+        table = Calibration.fit(np.zeros(rows), np.zeros(rows, int), 1, mondrian=False, slack=0)
+        return ModelInfo(("",), self._schema, replace(table, id=SETS), frozen_teacher=True)
+
+    @staticmethod
+    def task_of(source: Source) -> Task:
+        return _SetsAlone(source) if source.calibration == SETS else Classification(source)
 
     def _message(self, record: Record) -> _Message:
         message = self._parse(record)
@@ -113,13 +114,13 @@ class OwnScorer:
             raise BadMessage(
                 'it needs a "set" (an array of classes) or "probabilities" (an object, by class)'
             )
-        model = self._champion.bundle.model if self._champion else None
+        model = self._live.predictor.model if self._live else None
         if model is None or not isinstance(model.student, Passed):
             raise BadMessage(
-                "probabilities need a seal: run `stream-cp calibrate`, and give the monitor that --store"
+                "probabilities need a calibration: run `stream-cp calibrate`, and give the monitor that --store"
             )
         for unknown in given.keys() - model.classes:
-            raise BadMessage(f'the seal has no class "{unknown}"; run `stream-cp calibrate` again')
+            raise BadMessage(f'the calibration has no class "{unknown}"; run `stream-cp calibrate` again')
         found = [number(given.get(label, 0), f'the probability of "{label}"') for label in model.classes]
         if not all(0 <= value <= 1 for value in found):
             raise BadMessage("a probability is not from 0 to 1")
@@ -129,41 +130,32 @@ class OwnScorer:
         for model, run in itertools.groupby(messages, lambda message: message.model):
             records, ids, values, _, sets = map(list, zip(*run, strict=True))
             rows = self._features.rows(values)
-            # These features only feed the early warning, so one that overflows is as good as missing.
-            rows = Rows(np.where(np.abs(rows.numbers) < 1e38, rows.numbers, np.nan), rows.categories)
-            source, scored = (
-                self._of_probabilities(rows, ids) if model is None else self._of_sets(model, sets)
+            # These features only feed the shift detector, so one that overflows is as good as missing.
+            rows = Rows(
+                np.where(np.abs(rows.numbers) <= MAX_MAGNITUDE, rows.numbers, np.nan), rows.categories
             )
-            verdicts = Decider(source.policy, source.classes)(scored.top, scored.sealed)
-            if model is not None:
-                verdicts.decision[scored.top == self._classes[_EMPTY]] = -1
-            yield observations_of(
-                source, records, ids, rows, scored, verdicts, max(r.time or 0 for r in records)
-            )
+            if model is None:
+                assert self._live
+                source, answers = self._live.predictor.source(0), self._live.predictor(rows, ids)
+            else:
+                source = Source(model, SETS, 0, tuple(self._classes), Policy(self._delta))
+                answers = self._of_sets(source, rows, ids, sets)
+            times = np.array([record.time for record in records], dtype=np.float64)
+            yield answers.observations(source, np.fmin(times, max(record.time or 0 for record in records)))
 
-    def _of_probabilities(self, rows: Rows, ids: list[str]) -> tuple[Source, Scored]:
-        assert self._champion
-        bundle = self._champion.bundle
-        policy = bundle.decider(self._overrides).policy
-        return Source(bundle.version, bundle.manifest.seal, 0, bundle.model.classes, policy), bundle.model(
-            rows, ids
-        )
-
-    def _of_sets(self, model: str, sets: list[list[str]]) -> tuple[Source, Scored]:
+    def _of_sets(self, source: Source, rows: Rows, ids: list[str], sets: list[list[str]]) -> Answers:
         p = np.zeros((len(sets), len(self._classes)))
         for row, members in enumerate(sets):
             p[row, [self._classes[member] for member in members]] = 1
         top = np.array([self._classes[members[0] if members else _EMPTY] for members in sets])
-        return Source(model, SETS, 0, tuple(self._classes), Policy(self._policy.delta)), Scored(top, -p, p)
+        verdicts = Decider(source.policy, source.classes)(top, p)
+        verdicts.decision[top == self._classes[_EMPTY]] = ABSTAIN
+        return Answers(ids, rows, Scored(top, -p, p), verdicts, 0)
 
 
-class _SetWatch(Watch):
-    """A set tells only whether the true class was in it, so each miss counts as the mildest there is."""
-
-    def learn(self, outcomes: Outcomes) -> list[Alarm]:
+class _SetsAlone(Classification):
+    def for_adaptation(self, observations: Observations, outcomes: Outcomes) -> Outcomes:
+        """A set tells only whether the true class was in it, so each miss counts as the mildest there is."""
+        outcomes = super().for_adaptation(observations, outcomes)
         p = np.where(outcomes.raw_covered, P_UNITS, int(outcomes.source.policy.delta * P_UNITS))
-        return super().learn(msgspec.structs.replace(outcomes, truth=np.zeros(len(p), int), sealed=p, p=p))
-
-    def observe(self, observations: Observations) -> list[Alarm]:
-        has_features = observations.numbers.size or observations.categories.size
-        return super().observe(observations) if has_features else []
+        return msgspec.structs.replace(outcomes, truth=np.zeros(len(p), int), calibrated=p, p=p)

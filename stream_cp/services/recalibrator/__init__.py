@@ -1,1 +1,1 @@
-"""The recalibrator: refreshes the live model, and repairs it when an alarm stands."""
+"""The recalibrator: it refreshes the live model, and repairs it when an alarm stands."""

@@ -1,0 +1,105 @@
+"""The streams that the ablation runs on: the four real ones, and simulated ones whose drift is known."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from benchmarks import drift
+from stream_cp.model.schema import Feature, Labelled, Rows, Schema
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.tables import Columns
+from stream_cp.simulation.stream import Stream
+from stream_cp.store.files import MemoryFiles
+from stream_cp.store.store import Store
+from stream_cp.tables.inference import labelled
+from stream_cp.tables.table import Table
+from stream_cp.training.train import train
+
+WARMUP, EVENTS, CHANGE = 2000, 8000, 2000
+"""A simulated stream has this many events after its warm-up, and begins to change at event `CHANGE`."""
+REAL = {
+    "electricity": "electricity",
+    "weather": "weather",
+    "insects": "insects_gradual_balanced",
+    "bank": "bank_additional_full",
+}
+SIMULATED = ("steady", "abrupt", "gradual", "late", "bursty")
+_FEATURES, _CLASSES = 8, 5
+
+
+@dataclass(frozen=True)
+class Case:
+    stream: Stream
+    truth: np.ndarray
+    """The true classes, which the stream's labels may differ from."""
+    files: dict
+
+    def store(self):
+        """A new store, which holds the first model."""
+        return Store(MemoryFiles(dict(self.files)))
+
+
+def _world(seed, moved, prior=None):
+    """Gaussian classes. `moved` says for each event how far their centres have turned to other places, from 0 to 1."""
+    rng, moved = np.random.default_rng(seed), np.concatenate([np.zeros(WARMUP), moved])
+    # Each class lies along an axis of its own, so that every seed gives an equally hard stream.
+    before, after = (2.2 * np.eye(_FEATURES)[axes] for axes in ([0, 1, 2, 3, 4], [1, 0, 5, 6, 7]))
+    chances = np.broadcast_to(np.ones(_CLASSES) if prior is None else prior, (len(moved), _CLASSES))
+    truth = (rng.gumbel(size=chances.shape) + np.log(chances + 1e-300)).argmax(axis=1)
+    angle = moved[:, None] * np.pi / 2
+    numbers = np.cos(angle) * before[truth] + np.sin(angle) * after[truth]
+    schema = Schema(tuple(Feature(f"x{n}", "number") for n in range(_FEATURES)))
+    rows = Rows.of_numbers(numbers + rng.normal(size=numbers.shape))
+    return Labelled(schema, rows, np.array([f"c{n}" for n in truth], dtype=object))
+
+
+def _simulated(name, seed):
+    """The rows with their true classes, the labels that are sent, when each is sent, and the training settings."""
+    events = 24_000 if name == "straggler" else 20_000 if name in ("mondrian", "twice") else EVENTS
+    time, recipe, prior = np.arange(events, dtype=float), {"teacher": "linear"}, None
+    after, due = time >= CHANGE, time + 100
+    moved = {
+        "steady": 0 * time,
+        "stuck": 0 * time,
+        "selective": 0 * time,
+        "gradual": np.clip((time - CHANGE) / (EVENTS - CHANGE), 0, 1),
+        "returning": after & (time < CHANGE + 1500),
+        "straggler": time >= events - 3000,
+        "twice": 1.0 * (after & (time < 5000)) + 0.6 * (time >= 15_000),
+    }.get(name, after)
+    if name == "late":
+        due = time + 1000
+    elif name == "bursty":
+        due = (time // 1500 + 1) * 1500
+    elif name == "straggler":
+        due[10] = events - 3500
+    elif name == "mondrian":
+        prior, recipe = [1, 1, 1, 1, 0.04], recipe | {"mondrian": True}
+    elif name == "new class":
+        prior, moved = np.ones((WARMUP + events, _CLASSES)), 0 * time
+        prior[: WARMUP + CHANGE, -1] = 0
+    data = _world(seed, moved, prior)
+    sent = np.where(after, "c0", data.labels[WARMUP:]) if name == "stuck" else data.labels[WARMUP:]
+    return data, sent.astype(object), due, recipe
+
+
+@cache
+def _real(folder, name):
+    return labelled(Table.from_frame(drift.read(folder, REAL[name], shuffle=False)), Columns(label="label"))
+
+
+@cache
+def case(folder, name, seed):
+    if name in REAL:
+        data, recipe = _real(folder, name), {}
+        sent, due = data.labels[WARMUP:], np.arange(len(data) - WARMUP) + 100.0
+    else:
+        data, sent, due, recipe = _simulated(name, seed)
+    made = train(data[:WARMUP], Recipe(ordered=True, seed=seed, **recipe), Policy())
+    store = Store(files := MemoryFiles())
+    store.promote(store.add(made.model, made.provenance, made.teacher).version, reason="trained")
+    rest, times = data[WARMUP:], np.arange(len(sent), dtype=float)
+    stream = Stream(data.schema, rest.rows, [str(n) for n in range(len(sent))], sent, times, due)
+    return Case(stream, rest.labels, files.contents)

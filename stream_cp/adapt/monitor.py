@@ -1,0 +1,220 @@
+"""The monitor: observations and labels go in, and thresholds, alerts and examples to learn from come out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from stream_cp.adapt import wording
+from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.classification import Classification
+from stream_cp.adapt.feedback import Feedback, FeedbackState, FindModel
+from stream_cp.adapt.handover import Alarm, Control, Examples
+from stream_cp.adapt.parameters import Parameters
+from stream_cp.adapt.review_budget import ReviewBudget
+from stream_cp.adapt.selective_labels import SelectiveLabels
+from stream_cp.adapt.statistics import SavedStatistics, Statistics
+from stream_cp.adapt.status import Drift, LabelStatus, Status
+from stream_cp.adapt.stuck_labels import StuckLabels
+from stream_cp.adapt.task import Task
+from stream_cp.join.join import Join, JoinState, Labels, Matured
+from stream_cp.model.observations import Observations, Outcomes, Source
+from stream_cp.settings.tracking import Tracking
+
+_UNKNOWN_CLASSES_CHECKED = 20
+"""Only so many unknown labels are checked for a misspelling, as labels that are ids by mistake are all unknown."""
+
+
+class MonitorState(Struct):
+    """All that the monitor keeps outside the join's tables, as plain data."""
+
+    counts: dict[str, int] = {}
+    join: JoinState = field(default_factory=JoinState)
+    feedback: FeedbackState = field(default_factory=FeedbackState)
+    selective_labels: SelectiveLabels = field(default_factory=SelectiveLabels)
+    stuck_labels: StuckLabels = field(default_factory=StuckLabels)
+    review_budget: ReviewBudget = field(default_factory=ReviewBudget)
+    statistics: SavedStatistics = field(default_factory=SavedStatistics)
+    latest: Source | None = None
+    known_until: float | None = None
+    unknown_classes: list[str] = []
+    drift: Drift | None = None
+
+
+class Output(NamedTuple):
+    alerts: list[Alert]
+    examples: list[Examples]
+
+
+class Monitor:
+    """`join` must have been made with the state's own `join` part. With `own_scorer`, nothing is repaired."""
+
+    def __init__(
+        self,
+        state: MonitorState,
+        join: Join,
+        find_model: FindModel,
+        tracking: Tracking = Tracking(),
+        parameters: Parameters = Parameters(),
+        *,
+        task_of: Callable[[Source], Task] = Classification,
+        own_scorer: bool = False,
+    ) -> None:
+        self._state, self._join, self._settings, self._tracking = state, join, join.settings, tracking
+        self._task_of, self._own_scorer = task_of, own_scorer
+        self.counts: Counter[str] = join.counts
+        self._statistics = Statistics(join.settings.window, state.statistics)
+        self._feedback = Feedback(state.feedback, find_model, tracking, parameters)
+        self._last_task: tuple[object, Task] | None = None
+        self._output, self._now = Output([], []), 0.0
+
+    def step(self, observations: Iterable[Observations], labels: Labels | None, now: float) -> Output:
+        """`now` is the time up to which both observations and labels have been given."""
+        self._output, self._now = Output([], []), now
+        for stored in self._join.observe(observations):
+            self._observe(stored)
+        if labels is not None:
+            self._join.label(labels, now)
+        for matured in self._join.release(now):
+            self._count(matured)
+        return self._output
+
+    def control(self) -> Control:
+        """What predictors should use from now on."""
+        return Control(self._state.join.sampling.share, self._feedback.thresholds())
+
+    def state(self) -> MonitorState:
+        self._state.counts, self._state.statistics = dict(self.counts), self._statistics.saved()
+        return self._state
+
+    def status(self) -> Status:
+        state, statistics, latest = self._state, self._statistics, self._state.latest
+        return Status(
+            model=latest.model if latest else None,
+            delta=latest.policy.delta if latest else None,
+            class_delta=latest.policy.class_delta if latest else {},
+            rolling=statistics.rolling(),
+            total=statistics.total.figures(),
+            by_class=statistics.by_class(),
+            by_level=statistics.by_level(),
+            by_model=statistics.by_model(),
+            labels=LabelStatus(
+                labelled_share=state.selective_labels.share,
+                median_delay=state.join.delays.quantile(0.5),
+                p99_delay=state.join.delays.quantile(0.99),
+                maturity=self._join.maturity,
+                known_until=state.known_until,
+                sampled_share=state.join.sampling.share,
+                disk_bytes=self._join.used_bytes,
+            ),
+            paused=self._selective or state.stuck_labels.evidence,
+            alarms=[alarm.kind for alarm in self._feedback.alarms(latest)] if latest else [],
+            drift=state.drift,
+            counts=dict(sorted(({"dead_letters": 0} | self.counts).items())),
+        )
+
+    def _observe(self, observations: Observations) -> None:
+        self._state.latest = observations.source
+        self._alert_of(self._feedback.observe(observations), observations)
+        if shifted := self._feedback.shifted_features:
+            self._state.drift = Drift(self._now, shifted)
+        if (budget := self._settings.review_budget) is not None:
+            reviews = int(self._task(observations.source).reviewed(observations).sum())
+            if seen := self._state.review_budget.add(len(observations), reviews, budget):
+                self._alert(wording.review_budget(seen, budget), observations)
+
+    def _count(self, matured: Matured) -> None:
+        """Every outcome is reported. Only those that pass the guards on labels are adapted to."""
+        observations, task = matured.observations, self._task(matured.observations.source)
+        if matured.first:
+            self.counts["matured"] += len(observations)
+            self._state.known_until = max(float(observations.times[-1]), self._state.known_until or -np.inf)
+        self._check_for_selective_labels(matured, task)
+        if matured.new.any():
+            new = observations[matured.new]
+            outcomes = task.judge(new, matured.labels[matured.new])
+            self._statistics.add(outcomes)
+            self.counts["outcomes"] += len(outcomes)
+            self._check_for_misspellings(outcomes)
+            outcomes = task.for_adaptation(new, outcomes)
+            self._check_for_stuck_labels(new, outcomes)
+            if self._may_adapt:
+                self._alert_of(self._feedback.learn(outcomes, task), outcomes)
+                self._hand_over(outcomes)
+        if matured.corrected.any():
+            again = observations[matured.corrected]
+            outcomes = task.judge(again, matured.labels[matured.corrected])
+            self._statistics.correct(task.judge(again, matured.previous[matured.corrected]), outcomes)
+            if self._may_adapt:
+                self._hand_over(task.for_adaptation(again, outcomes))
+
+    @property
+    def _selective(self) -> str | None:
+        """Why the labels look selective. Once `--unlabelled` is set, every event has a label."""
+        return self._state.selective_labels.evidence if self._settings.unlabelled == "ignore" else None
+
+    @property
+    def _representative(self) -> bool:
+        return self._settings.unlabelled != "ignore" or self._state.selective_labels.trusted
+
+    @property
+    def _may_adapt(self) -> bool:
+        return self._representative and not self._state.stuck_labels.evidence
+
+    def _check_for_selective_labels(self, matured: Matured, task: Task) -> None:
+        if not (rows := matured.eligible if matured.first else matured.new).any():
+            return
+        before, observations = self._selective, matured.observations[rows]
+        groups = task.prediction_groups(observations)
+        self._state.selective_labels.add(groups, matured.received[rows], new=matured.first)
+        if bool(self._selective) != bool(before):
+            self._alert(wording.selective_labels(self._selective), observations)
+
+    def _check_for_stuck_labels(self, observations: Observations, outcomes: Outcomes) -> None:
+        # When only one class is ever reported, the other guard names the true cause.
+        if not self._representative:
+            return
+        guard, classes = self._state.stuck_labels, observations.source.classes
+        before, predictions = guard.evidence, np.array(classes, dtype=object)[observations.top]
+        guard.add(outcomes.labels, predictions, len(classes), self._settings.confirm_labels)
+        if bool(guard.evidence) != bool(before):
+            self._alert(wording.stuck_labels(guard.evidence, guard.name or ""), outcomes)
+
+    def _check_for_misspellings(self, outcomes: Outcomes) -> None:
+        unknown, checked = outcomes.labels[outcomes.truth < 0].tolist(), self._state.unknown_classes
+        self.counts["unknown_class"] += len(unknown)
+        for label in dict.fromkeys(unknown):
+            if label not in checked and len(checked) < _UNKNOWN_CLASSES_CHECKED:
+                checked.append(label)
+                if words := wording.misspelt_class(label, outcomes.source.classes):
+                    self._alert(words, outcomes)
+
+    def _hand_over(self, outcomes: Outcomes) -> None:
+        if not self._own_scorer:
+            alarms = self._feedback.alarms(outcomes.source)
+            self._output.examples.append(Examples(outcomes, alarms, self._tracking.track))
+
+    def _alert_of(self, alarms: list[Alarm], cause: Observations | Outcomes) -> None:
+        for alarm in alarms:
+            model = self._feedback.model(cause.source)
+            words = wording.of_alarm(
+                alarm,
+                tracking=self._tracking.track,
+                own_scorer=self._own_scorer,
+                frozen_teacher=bool(model and model.frozen_teacher),
+            )
+            self._alert(words, cause)
+
+    def _alert(self, words: wording.Wording, cause: Observations | Outcomes) -> None:
+        # It is named for the event that set it off, so the same history gives the same id.
+        id = f"{words.kind}-{cause.source.calibration}-{cause.ids[-1][:100]}"
+        self.counts["alerts"] += words.severity == "warning"
+        self._output.alerts.append(Alert(id=id, time=self._now, model=cause.source.model, **words._asdict()))
+
+    def _task(self, source: Source) -> Task:
+        key = source.calibration, source.policy, source.classes
+        if self._last_task is None or self._last_task[0] != key:
+            self._last_task = key, self._task_of(source)
+        return self._last_task[1]

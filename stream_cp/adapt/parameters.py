@@ -1,0 +1,163 @@
+"""Every tuning value of the loop, with the reason for it.
+
+Users do not set these. `benchmarks/ablation` changes them to measure what each mechanism is worth, and
+docs/ablation.md has the result. Counts are of labels unless they say otherwise.
+"""
+
+from msgspec import Struct
+
+
+class TrackerParameters(Struct, frozen=True):
+    shortest_window: int = 128
+    """The fewest recent scores that can move a threshold. At δ = .1 they hold about 13 misses."""
+    longest_window: int = 4096
+    """The most recent scores that are kept for a group. They fix a miss rate of .1 to within .005."""
+    window_errors: float = 1.5
+    """The standard errors by which a window's miss rate may differ from the level before the estimate moves."""
+    window_to_delay: float = 0.5
+    """A window shorter than this share of the feedback delay is ignored: what it shows is already over."""
+    debt_scale: float = 200
+    """The excess misses that move a threshold by one unit of log-odds.
+
+    At δ = .1 a debt is then repaid over 200 / (.1 × .9), or about 2,000, labels.
+    """
+    round_trips: float = 2
+    """A debt is never repaid over fewer than this many feedback delays. Faster than 2/π, it would oscillate."""
+    most_credit: float = 0.3
+    """The most log-odds by which past over-coverage may lower a threshold. At δ = .1 that aims for .87."""
+    delay_quantile: float = 0.8
+    """The feedback delay is this quantile of the recent ones.
+
+    It is high enough to reach the end of a burst of labels, and up to a fifth of the labels cannot raise it.
+    """
+    delay_memory: int = 2000
+    """The labels that delays are remembered for, or two feedback delays if those are longer."""
+    floor_events: int = 256
+    """The latest events, labelled or not, whose empty sets set a floor under each threshold."""
+    floor_errors: float = 2.5
+    """The standard errors by which the share of empty sets must pass a level. Chance does so 1% of the time."""
+
+
+class DetectorParameters(Struct, frozen=True):
+    calibration_risk: float = 0.01
+    """The share of calibrations that are so unlucky in their rows that they raise an alarm without any drift."""
+    level_fractions: tuple[float, ...] = (1, 1 / 2, 1 / 4, 1 / 10, 1 / 30)
+    """Misses are counted at these fractions of δ, as a confident error is stronger evidence than a near miss."""
+    miss_odds: tuple[float, ...] = (1.3, 2.5)
+    """The coverage test bets that the odds of a miss have grown by each of these: from .90 to .87, and to .78."""
+    miss_powers: tuple[float, ...] = (0.0, 0.4, 0.8)
+    """A miss at a fraction f of δ multiplies the bet by f to the minus this, as in Vovk's power martingale."""
+    class_odds: tuple[float, ...] = (1.6, 3.0, 10.0)
+    """The same bets for one class. They are larger, since a class has fewer labels to show a fall with."""
+    reference_labels: int = 500
+    """The first labels of a calibration, or of a class, which show what is usual for it to within about .013."""
+    class_tolerance: float = 2.0
+    """Without Mondrian, a class's odds of a miss may grow by this much, as refreshes trade one class for another."""
+    size_tolerance: tuple[float, float] = (0.2, 1.75)
+    """Sets may grow by the first of these, and the classes beyond the top one by a factor of the second.
+
+    Sizes follow the tracked threshold, which wanders even without drift, and that weighs more on larger sets.
+    """
+    size_stakes: tuple[float, ...] = (0.05, 0.2)
+    """The shares of its capital that the test on set sizes bets: one for a slight growth, one for a large."""
+    new_class_labels: int = 10
+    """An unknown label that comes this often names a class, and is no typing error."""
+    history: int = 4096
+    """The outcomes that are remembered to say when a change began. It is several times the longest alarm delay."""
+    alarm_lifetime: int = 5000
+    """An alarm lapses once its detector has been silent this long, or four times as long as it last took to fire."""
+
+
+class GateParameters(Struct, frozen=True):
+    levels: tuple[float, ...] = (0.5, 1.0, 1.5)
+    """Sizes are averaged over these multiples of δ. At δ alone, two models that err less often than δ would tie."""
+    resamples: int = 24
+    """Bootstrap samples. They give the standard error to within 15%, which is enough for the bounds below."""
+    least_gain: float = 0.01
+    """Sets must be smaller by this share. A smaller gain is not worth a new version."""
+    errors: float = 1.5
+    """The standard errors by which a retrained model must win. It is asked once, and only after an alarm."""
+    repeated_errors: float = 2.5
+    """The same for a refresh, which is asked after every round of labels, and so has more chances to be lucky."""
+    worse_errors: float = 3.0
+    worse_share: float = 0.1
+    """A model is clearly worse, overall or for a class, if it loses by this share and `worse_errors` on top."""
+    failed_class: float = 3.0
+    """A class is harmed only if it is missed this many times as often as its δ allows."""
+
+
+class RefreshParameters(Struct, frozen=True):
+    record_rounds: int = 8
+    """The rounds over which a learner is compared with the live model. 2,000 labels show a gain of about 2%."""
+    spans: tuple[int, ...] = (8, 3, 1)
+    """A win may be over any of these numbers of rounds: all of them for a slow change, the last for a sudden one."""
+    follow_up_rounds: int = 8
+    """The rounds that go live after a win without one of their own. It is the time that the next win may take."""
+    check_rounds: int = 2
+    """The latest rounds, on which the weights that would go live are checked for harm."""
+    large_gain: float = 0.15
+    """Sets smaller by this share show that the stream has changed sharply. Slow drift gives a few per cent."""
+    fast_rounds: int = 4
+    """For this long after a large gain, rounds are half as long, as each label then teaches much."""
+    restart_rounds: float = 0.8
+    """The rows that training from scratch needs. It is under one round, so that it can follow an alarm at once."""
+    trial_rounds: int = 4
+    """The rounds that a learner trained from scratch gets to overtake the present one."""
+    lenient: bool = False
+    calibration_rounds: tuple[tuple[int, int], tuple[int, int]] = ((1, 2), (3, 4))
+    """The fewest and the most rounds of its record that a new learner is calibrated on; then the same under Mondrian.
+
+    Older rounds were scored by weaker weights. Under Mondrian, three rounds hold about 24 rows of the rarest class.
+    """
+
+
+class RepairParameters(Struct, frozen=True):
+    round_labels: int = 250
+    """The labels in a round, which is the time between two refreshes and the unit of the waits below."""
+    rare_class_labels: int = 8
+    """Under Mondrian a round is stretched until it holds about this many labels of the rarest class."""
+    look_labels: int = 50
+    look_seconds: float = 60.0
+    """The policy looks for work after whichever of these two comes first. Each look reads the live pointer."""
+    calibration_rows: int = 100
+    """The fewest labels since the onset for a new calibration. They fix its coverage to within about .03."""
+    class_rows: int = 20
+    """A class with fewer recent rows than this takes earlier ones too, so that a repair does not forget it."""
+    other_misses: float = 1.5
+    """When a new class appears, the known ones are recalibrated only if they have this many times their misses."""
+    slack_evidence: float = 50
+    """The misses that δ must allow before too few of them mean anything. Half of 50 is 3.5 standard errors away."""
+    slack_rounds: int = 8
+    slack_misses: float = 0.5
+    """A calibration is replaced if it had under this share of the allowed misses over `slack_rounds`.
+
+    It was made in worse times, and would hide the next drift from the detectors.
+    """
+    usual_rounds: int = 4
+    """The rounds before an onset that show how large sets usually are."""
+    retrain_rounds: int = 4
+    """The rounds after an onset before the first retraining: two to fit on, one to judge, one to calibrate."""
+    held_out_rounds: int = 8
+    """The most rounds that judge a retrained model, and that calibrate it. More would only make it staler."""
+    restored_size: float = 1.1
+    """Sets within this multiple of their usual size need no more repair."""
+    fit_rows: int = 20_000
+    distil_rows: int = 4000
+    """The most rows that a teacher is refitted on, and that a student is distilled on. They bound the time taken."""
+    rollback_rounds: tuple[int, ...] = (2, 8)
+    """A new model is compared with the one before after these rounds: soon for a large loss, later for a small."""
+    approval_wait: tuple[int, float] = (2000, 600.0)
+    """The labels and the seconds that a person gets to answer a proposal, before another is made."""
+    failure_wait: tuple[int, float] = (500, 10.0)
+    """The labels and the seconds to wait after a failure. They double each time, up to `failure_doublings` times."""
+    failure_doublings: int = 5
+    refresh_alert_seconds: float = 3600.0
+    """Refreshes can come every few seconds, so those that keep the calibration are announced only this often."""
+
+
+class Parameters(Struct, frozen=True):
+    tracker: TrackerParameters = TrackerParameters()
+    detectors: DetectorParameters = DetectorParameters()
+    gate: GateParameters = GateParameters()
+    refresh: RefreshParameters = RefreshParameters()
+    repair: RepairParameters = RepairParameters()

@@ -1,0 +1,147 @@
+"""The costly repair steps, for when coverage is restored but the sets stay large: distil again, and then refit.
+
+The rows since the onset are split by time. The first are fitted on, the next go to the gate, and the last calibrate.
+"""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cp.adapt.gate import Bar
+from stream_cp.adapt.repair.context import Context, Result, StoredModels
+from stream_cp.model.bundle import Step
+from stream_cp.model.model import Model, Student, calibrate_student
+from stream_cp.model.network import Network
+from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.students import Exact, PaperForest
+from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.online import Online
+from stream_cp.model.teachers.storing import dump_teacher
+from stream_cp.training.distil import distil, redistil
+from stream_cp.training.fit_teacher import refit_teacher
+
+
+class TimeSplit:
+    """The rows since an onset: half or more to fit on, and up to a quarter each to judge and to calibrate."""
+
+    def __init__(self, context: Context, onset: int) -> None:
+        window, parameters = context.window, context.parameters.repair
+        self.context, self.onset = context, max(onset, window.start)
+        part = min((window.end - self.onset) // 4, parameters.held_out_rounds * context.round_labels)
+        self.fit_end, self._judged_end = window.end - 2 * part, window.end - part
+
+    @property
+    def fair(self) -> bool:
+        """Whether there are rows to judge on, and the live model has learnt none of them."""
+        return self.context.learnt_until <= self.fit_end < self._judged_end
+
+    def within(self, set_size: float) -> bool:
+        """Whether the live model knows every class, and has sets no larger than this on the latest rows."""
+        context = self.context
+        if context.classes(self.onset) != context.model.classes:
+            return False
+        return context.gate.set_size(context.scores(context.model, context.data(self.fit_end))) <= set_size
+
+    def fit_rows(self, classes: tuple[str, ...]) -> Labelled:
+        """Those since the onset, and earlier ones of any class that would otherwise be forgotten."""
+        data, parameters = self.context.data(end=self.fit_end), self.context.parameters.repair
+        truth = class_indices(data.labels, classes)
+        chosen = np.arange(len(data)) >= len(data) - min(self.fit_end - self.onset, parameters.fit_rows)
+        for index in range(len(classes)):
+            chosen[np.flatnonzero(truth == index)[-parameters.class_rows :]] = True
+        return data[chosen & (truth >= 0)]
+
+    def judge(self, step: Step, model: Model) -> Result:
+        """Puts a candidate to the gate, and calibrates it if it passes."""
+        context, judged = self.context, self.context.data(self.fit_end, self._judged_end)
+        verdict = context.gate.judge(
+            context.scores(model, judged), context.scores(context.model, judged), Bar.BETTER
+        )
+        reason = f"on {len(judged):,} later labels it gave {verdict}"
+        if not verdict.passed:
+            return Result(kind="refused", step=step, reason=reason)
+        latest = context.data(self._judged_end)
+        latest = latest[class_indices(latest.labels, model.classes) >= 0]
+        return Result(
+            step=step,
+            reason=reason,
+            model=model.recalibrated(latest, context.rng),
+            learnt_until=context.window.end,
+            quality={"set_size": verdict.size, "rows_measured": len(judged), "calibration_rows": len(latest)},
+        )
+
+
+class Retraining:
+    def __init__(self, models: StoredModels) -> None:
+        self._models = models
+        self._online: tuple[Online, int] | None = None
+        """A teacher that learns label by label, and the position that it has reached. It is slow to load again."""
+
+    def run(self, split: TimeSplit, set_size: float, *, may_refit: bool) -> Result | None:
+        """Distils again, and goes on to refit unless that has brought the sets down to `set_size`."""
+        distilled = self._distil(split)
+        if not may_refit:
+            return distilled
+        passed, context = distilled if distilled and distilled.model else None, split.context
+        if (
+            passed
+            and passed.quality["set_size"] <= set_size
+            and context.classes(split.onset) == context.model.classes
+        ):
+            return passed
+        refitted = self._refit(split)
+        return refitted if refitted.model else passed or refitted
+
+    def _distil(self, split: TimeSplit) -> Result | None:
+        """None unless the stored teacher does better on these rows than its student."""
+        context, live = split.context, split.context.model
+        if not isinstance(live.student, Network) or context.bundle.manifest.recipe.teacher == "online":
+            return None
+        teacher = self._models.teacher(context.bundle.manifest)
+        if teacher is None or teacher.classes != live.classes:
+            return None
+        first = max(split.onset, split.fit_end - context.parameters.repair.distil_rows)
+        recent = context.data(first, split.fit_end)
+        of_teacher = context.scores(replace(live, student=teacher), recent)
+        if not context.gate.judge(of_teacher, context.scores(live, recent), Bar.BETTER).passed:
+            return None
+        student = redistil(live.student, live.classes, teacher, recent.rows, context.rng)
+        return split.judge("distil", replace(live, student=student))
+
+    def _refit(self, split: TimeSplit) -> Result:
+        context, classes = split.context, split.context.classes(split.onset)
+        data, kind = split.fit_rows(classes), context.bundle.manifest.recipe.student
+        student: Student
+        if kind == "forest":
+            # The paper's forest learns p-values, so its teacher needs rows to be calibrated on.
+            cut = len(data) * 3 // 4
+            teacher = self._teacher(split, data[:cut], classes)
+            student = _paper_forest(teacher, data[:cut], data[cut:], context)
+        elif kind == "exact":
+            teacher = self._teacher(split, data, classes)
+            # An online teacher goes on learning in place, and the model that serves must not change.
+            student = Exact(deepcopy(teacher) if isinstance(teacher, Online) else teacher, data.rows[:8])
+        else:
+            teacher = self._teacher(split, data, classes)
+            student = distil(teacher, data.rows[-context.parameters.repair.distil_rows :], context.rng)
+        result = split.judge("refit", replace(context.model, classes=teacher.classes, student=student))
+        return replace(result, teacher=dump_teacher(teacher)) if result.model else result
+
+    def _teacher(self, split: TimeSplit, data: Labelled, classes: tuple[str, ...]) -> Teacher:
+        """The teacher fitted again, or an online one that has learnt the labels that it had not yet seen."""
+        context, manifest = split.context, split.context.bundle.manifest
+        previous, reached = self._online or (self._models.teacher(manifest), context.learnt_until)
+        if not isinstance(previous, Online):
+            return refit_teacher(previous, data, manifest.recipe, classes)
+        unseen = context.data(max(reached, split.fit_end - context.parameters.repair.fit_rows), split.fit_end)
+        previous.classes = classes
+        self._online = previous, max(reached, split.fit_end)
+        return previous.learn(unseen[class_indices(unseen.labels, classes) >= 0])
+
+
+def _paper_forest(teacher: Teacher, fitted: Labelled, later: Labelled, context: Context) -> PaperForest:
+    recipe, rows = context.bundle.manifest.recipe, fitted.rows[-context.parameters.repair.distil_rows :]
+    score = recipe.scoring
+    table = calibrate_student(teacher, teacher.classes, score, later, context.rng, mondrian=recipe.mondrian)
+    return PaperForest.fit(rows, table.p_values(score.of_classes(teacher.probabilities(rows))), recipe.seed)

@@ -1,0 +1,129 @@
+"""Coverage, set size, reviews and cost: over the latest outcomes, and over all of them."""
+
+from collections import defaultdict
+
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Floats
+from stream_cp.maths.conformal import P_UNITS, Share
+from stream_cp.model.observations import Outcomes
+
+LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+_MEASURES = ("covered", "raw_covered", "size", "raw_size", "reviewed", "cost")
+_MODELS_KEPT = 50
+_UNKNOWN = "(unknown classes)"
+
+
+class Figures(msgspec.Struct, frozen=True):
+    coverage: Share
+    raw_coverage: Share
+    set_size: float
+    raw_set_size: float
+    review_rate: float
+    cost: float | None
+    """Over the outcomes whose decision has a price."""
+
+
+class Totals(msgspec.Struct):
+    """Sums over outcomes, which a corrected label can be taken out of again."""
+
+    count: int = 0
+    priced: int = 0
+    sums: dict[str, float] = {}
+
+    def add(self, outcomes: Outcomes, sign: int = 1) -> None:
+        self.count += sign * len(outcomes)
+        self.priced += sign * int(np.isfinite(outcomes.cost).sum())
+        for measure in _MEASURES:
+            self.sums[measure] = self.sums.get(measure, 0) + sign * float(
+                np.nansum(getattr(outcomes, measure))
+            )
+
+    def figures(self) -> Figures | None:
+        if self.count <= 0:
+            return None
+        means = {measure: total / self.count for measure, total in self.sums.items()}
+        return _figures(means, self.sums["cost"] / self.priced if self.priced else None, self.count)
+
+
+class RollingMean:
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self.values: Floats = np.empty(0, dtype=np.float32)
+
+    def extend(self, values: np.ndarray) -> None:
+        self.values = np.concatenate([self.values, values], dtype=np.float32)[-self._window :]
+
+    def get(self) -> float:
+        """0 while there are no values."""
+        return round(float(self.values.sum(dtype=np.float64)) / max(len(self.values), 1), 9)
+
+    def share(self) -> Share:
+        return Share.of(self.get(), len(self.values))
+
+
+class SavedStatistics(msgspec.Struct):
+    total: Totals = msgspec.field(default_factory=Totals)
+    by_model: dict[str, Totals] = {}
+    windows: dict[str, np.ndarray] = {}
+
+
+class Statistics:
+    def __init__(self, window: int, saved: SavedStatistics) -> None:
+        self.total, self._by_model = saved.total, saved.by_model
+        self._rolling: dict[str, RollingMean] = defaultdict(lambda: RollingMean(window))
+        for name, values in saved.windows.items():
+            self._rolling[name].extend(values)
+
+    def saved(self) -> SavedStatistics:
+        windows = {name: rolling.values for name, rolling in self._rolling.items()}
+        return SavedStatistics(self.total, self._by_model, windows)
+
+    def add(self, outcomes: Outcomes) -> None:
+        self._total(outcomes, 1)
+        for measure in _MEASURES:
+            values = getattr(outcomes, measure)
+            self._rolling[measure].extend(values[np.isfinite(values)] if measure == "cost" else values)
+        for level in LEVELS:
+            self._rolling[f"level:{level}"].extend(outcomes.p / P_UNITS > level)
+        names = (*outcomes.source.classes, _UNKNOWN)
+        for truth in np.unique(outcomes.truth).tolist():
+            self._rolling[f"class:{names[truth]}"].extend(outcomes.covered[outcomes.truth == truth])
+
+    def correct(self, old: Outcomes, new: Outcomes) -> None:
+        """Mends the totals. The rolling figures have moved on, and keep the first label."""
+        self._total(old, -1)
+        self._total(new, 1)
+
+    def rolling(self) -> Figures | None:
+        if not (count := len(self._rolling["covered"].values)):
+            return None
+        means = {measure: self._rolling[measure].get() for measure in _MEASURES}
+        return _figures(means, means["cost"] if len(self._rolling["cost"].values) else None, count)
+
+    def by_class(self) -> dict[str, Share]:
+        """Coverage over each class's own latest outcomes."""
+        return self._shares("class:")
+
+    def by_level(self) -> dict[str, Share]:
+        """Raw coverage at each of several δ."""
+        return self._shares("level:")
+
+    def by_model(self) -> dict[str, Figures]:
+        return {model: figures for model, totals in self._by_model.items() if (figures := totals.figures())}
+
+    def _shares(self, prefix: str) -> dict[str, Share]:
+        named = sorted(name for name in self._rolling if name.startswith(prefix))
+        return {name.removeprefix(prefix): self._rolling[name].share() for name in named}
+
+    def _total(self, outcomes: Outcomes, sign: int) -> None:
+        self.total.add(outcomes, sign)
+        self._by_model.setdefault(outcomes.source.model, Totals()).add(outcomes, sign)
+        if len(self._by_model) > _MODELS_KEPT:
+            del self._by_model[next(iter(self._by_model))]
+
+
+def _figures(means: dict[str, float], cost: float | None, count: int) -> Figures:
+    covered, raw_covered = Share.of(means["covered"], count), Share.of(means["raw_covered"], count)
+    return Figures(covered, raw_covered, means["size"], means["raw_size"], means["reviewed"], cost)

@@ -1,0 +1,53 @@
+"""What the monitor knows, at one moment."""
+
+import msgspec
+
+from stream_cp.adapt.statistics import Figures
+from stream_cp.maths.conformal import Share
+
+
+class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
+    labelled_share: float
+    """Among recent mature events; with an audit share, among the audited ones."""
+    median_delay: float | None
+    p99_delay: float | None
+    maturity: float
+    known_until: float | None
+    """The time of the latest event that has matured: coverage says nothing of what came after."""
+    sampled_share: float
+    disk_bytes: int
+
+
+class Drift(msgspec.Struct, frozen=True):
+    time: float
+    features: dict[str, float]
+    """Those that left their usual range, each with the share of events that moved."""
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    model: str | None
+    delta: float | None
+    class_delta: dict[str, float]
+    rolling: Figures | None
+    total: Figures | None
+    by_class: dict[str, Share]
+    by_level: dict[str, Share]
+    by_model: dict[str, Figures]
+    labels: LabelStatus
+    paused: str | None
+    """Why tracking and repair are paused, if they are."""
+    alarms: list[str]
+    """The kinds of alarm that stand against the live calibration."""
+    drift: Drift | None
+    """The latest, however old: the shift detector soon takes a lasting change for the usual."""
+    counts: dict[str, int]
+
+    def __str__(self) -> str:
+        if not (rolling := self.rolling):
+            return "no outcomes yet"
+        coverage = rolling.coverage
+        return (
+            f"coverage {coverage.value:.3f} ({coverage.low:.3f} to {coverage.high:.3f}) at δ = {self.delta} over "
+            f"{coverage.count} outcomes; set size {rolling.set_size:.2f}; {rolling.review_rate:.1%} reviewed; "
+            f"{self.labels.labelled_share:.1%} labelled; model {self.model}"
+        )

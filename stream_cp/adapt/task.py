@@ -1,0 +1,53 @@
+"""What the loop needs to know about the kind of thing that is predicted.
+
+After the predictor, the loop works with each true label's score and p-value, whether it was covered, and the size of
+the answer. A task supplies those, and says which group each outcome belongs to.
+"""
+
+from typing import NamedTuple, Protocol
+
+from stream_cp.maths.arrays import Bools, Ints, Texts
+from stream_cp.model.calibration import Calibration
+from stream_cp.model.observations import Observations, Outcomes
+from stream_cp.model.schema import Schema
+
+
+class Groups(NamedTuple):
+    """A way to divide a batch. Thresholds, alarms and the test for selective labels each go by groups."""
+
+    names: tuple[str, ...]
+    members: Ints
+    """Each row's position in `names`, or -1 for a row that is in no group."""
+
+
+class ModelInfo(NamedTuple):
+    """What the monitor needs of a model, beyond what its observations say."""
+
+    classes: tuple[str, ...]
+    schema: Schema
+    calibration: Calibration
+    frozen_teacher: bool
+
+    @property
+    def tracked_groups(self) -> tuple[str, ...]:
+        """The groups that have thresholds of their own: each class under Mondrian, and else a single one."""
+        return self.classes if self.calibration.mondrian else ("",)
+
+
+class Task(Protocol):
+    """One is made for each source of observations."""
+
+    def judge(self, observations: Observations, labels: Texts) -> Outcomes:
+        """The outcomes as they are reported."""
+
+    def for_adaptation(self, observations: Observations, outcomes: Outcomes) -> Outcomes:
+        """The same outcomes, as tracking, alarms and repair should see them."""
+
+    def tracked_groups(self, outcomes: Outcomes, model: ModelInfo) -> Groups:
+        """Whose thresholds each outcome moves."""
+
+    def prediction_groups(self, observations: Observations) -> dict[str, Groups]:
+        """The ways in which getting a label might depend on the prediction."""
+
+    def reviewed(self, observations: Observations) -> Bools:
+        """Which of the events went to a person."""

@@ -1,0 +1,132 @@
+"""From a user's table to a live bundle: what `train`, `replay` and `demo` share."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cp.errors import UserError
+from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.model.bundle import Bundle
+from stream_cp.model.schema import Feature, Labelled, Schema
+from stream_cp.reports.terminal import progress
+from stream_cp.settings.commands import Logged, OwnTeacher
+from stream_cp.settings.given import Given
+from stream_cp.settings.labels import LabelMap
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.store.store import Store
+from stream_cp.tables.files import read_table
+from stream_cp.tables.inference import infer_schema, labelled
+from stream_cp.tables.suspicions import label_mismatch, suspicions
+from stream_cp.tables.table import Table
+from stream_cp.training.calibrate import calibrate
+from stream_cp.training.quality import calibration_warnings
+from stream_cp.training.train import Trained, train
+
+log = logging.getLogger(__name__)
+
+
+def renamed(labels: Texts, given: Given) -> Texts:
+    names = given[LabelMap].label_map
+    return np.array([names.get(label, label) for label in labels.tolist()], dtype=object)
+
+
+def with_silence(table: Table, given: Given) -> Table:
+    """With each empty label filled in, if the user has said which class silence means."""
+    label, silence = given[Columns].label, given[LabelMap].silent_class
+    return table.filled(label, silence) if label and silence else table
+
+
+def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:
+    columns = given[Columns]
+    data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema)
+    return replace(data, labels=renamed(data.labels, given))
+
+
+def train_and_promote(
+    table: Table, store: Store, given: Given, ignore: Iterable[str] = ()
+) -> tuple[Bundle, Trained]:
+    """Trains on a table, but for the columns to `ignore`, and makes the result live."""
+    own, table = given[OwnTeacher], with_silence(table, given)
+    logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
+    data = labelled_rows(table, given, None, [*ignore, *logged_columns.values()])
+    for warning in suspicions(data):
+        log.warning("%s", warning)
+    calibration = None
+    if own.calibration:
+        calibration = labelled_rows(
+            with_silence(read_table(own.calibration, given[TableFormat]), given), given, data.schema
+        )
+    logged = (
+        (list(logged_columns), _logged(table, given, logged_columns.values())) if logged_columns else None
+    )
+    with progress() as bar:
+        task = bar.add_task("Training", total=None)
+        trained = train(
+            data,
+            given[Recipe],
+            given[Policy],
+            calibration=calibration,
+            logged=logged,
+            progress=lambda step: bar.update(task, description=step),
+        )
+        bar.update(task, description="Storing")
+        bundle = store.add(
+            trained.model,
+            trained.provenance,
+            trained.teacher,
+            trained.exact.calibration if trained.exact else None,
+        )
+    if (before := store.pointer()) and _features(store, before.version) not in (None, data.schema):
+        log.warning(
+            "model %s takes other features, so running scorers keep it until they restart", before.version
+        )
+    store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
+    for warning in trained.warnings:
+        log.warning("%s", warning)
+    return bundle, trained
+
+
+def calibrate_logged(table: Table, store: Store, given: Given) -> Bundle:
+    """Calibrates a model that runs elsewhere on its logged probabilities, and makes the result live."""
+    table, logged = with_silence(table, given), _logged_columns(table, given[Logged].probabilities)
+    inferred = infer_schema(table, given[Columns]).features
+    rest = (feature for feature in inferred if feature.name not in logged.values())
+    data = labelled_rows(
+        table, given, Schema((*(Feature(name, "number") for name in logged.values()), *rest))
+    )
+    model, provenance = calibrate(data, list(logged), given[Recipe], given[Policy])
+    for warning in filter(
+        None, (label_mismatch(data.labels, model.classes), *calibration_warnings(model, data, given[Policy]))
+    ):
+        log.warning("%s", warning)
+    bundle = store.add(model, provenance)
+    store.promote(bundle.version, reason=f"calibrated on {len(data):,} rows")
+    return bundle
+
+
+def _features(store: Store, version: str) -> Schema | None:
+    """None for a damaged bundle, which training anew is the way to replace."""
+    try:
+        return store.manifest(version).schema
+    except UserError:
+        return None
+
+
+def _logged_columns(table: Table, prefix: str) -> dict[str, str]:
+    """Each class, and the column of its logged probability."""
+    found = {name.removeprefix(prefix): name for name in table.columns if name.startswith(prefix)}
+    if len(found) < 2:
+        raise UserError(
+            f'{table.name} needs a column "{prefix}CLASS" for each class, and has {len(found)}; '
+            "with two classes, add the other as 1 minus the first"
+        )
+    return found
+
+
+def _logged(table: Table, given: Given, columns: Iterable[str]) -> Floats:
+    has_label = [label is not None for label in table.texts(str(given[Columns].label)).tolist()]
+    return np.column_stack([table.column(name).numbers() for name in columns])[has_label]

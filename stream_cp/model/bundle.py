@@ -1,0 +1,59 @@
+"""A bundle: one immutable version of a model, with a manifest that says what it is and how it was made."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from stream_cp.maths.scores import Score
+from stream_cp.model.model import Model
+from stream_cp.model.schema import Schema
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+
+FORMAT = 1
+
+Step = Literal["train", "calibrate", "seal", "distil", "refresh", "refit"]
+"""What made a model. In this and other released values, `seal` means a new calibration table."""
+
+
+class Provenance(msgspec.Struct, frozen=True, kw_only=True):
+    """What the maker of a model says of it."""
+
+    recipe: Recipe
+    """With the teacher that `auto` chose."""
+    policy: Policy
+    step: Step = "train"
+    parent: str | None = None
+    reason: str = ""
+    guarantee: Literal["seal", "tracking", "none"] = "seal"
+    """`tracking` for a network that changed after its calibration was made, and `none` for the paper's forest."""
+    frozen_teacher: bool = False
+    """The user fitted the teacher, or only logged it: it is never refitted, and nothing is refreshed."""
+    teacher_in: str | None = None
+    """The version whose folder holds this model's teacher, if any. The store fills it for a new teacher."""
+    quality: dict[str, Any] = {}
+
+
+class Manifest(Provenance, frozen=True, kw_only=True):
+    format: int
+    version: str
+    created: float
+    classes: tuple[str, ...]
+    schema: Schema
+    score: Score
+    calibration: str = msgspec.field(name="seal")
+    """The id of its calibration table."""
+    checksums: dict[str, str]
+    digest: str = ""
+    """The checksum of the manifest's own file, as it is with this field empty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    manifest: Manifest
+    model: Model
+
+    @property
+    def version(self) -> str:
+        return self.manifest.version

@@ -1,0 +1,64 @@
+"""Batches held column by column, and their packing as MessagePack. Only plain values are ever unpacked."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, Self, TypeVar, cast
+
+import msgspec
+import numpy as np
+
+from stream_cp.maths.arrays import Bools, Ints
+
+T = TypeVar("T")
+
+_PLAIN_TYPES = frozenset({"|b1", "<i2", "<i4", "<i8", "<u4", "<f4", "<f8"})
+
+
+class Columns(msgspec.Struct, frozen=True):
+    """A struct whose array fields all have one row an event. Its other fields hold for every row."""
+
+    ids: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> Self:
+        fields = msgspec.structs.astuple(self)
+        return type(self)(*(field[which] if isinstance(field, np.ndarray) else field for field in fields))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, under the last part's other fields."""
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(*map(msgspec.structs.astuple, parts), strict=True)
+        return cls(*(np.concatenate(f) if isinstance(f[0], np.ndarray) else f[-1] for f in fields))
+
+
+def _flatten(array: np.ndarray) -> tuple[str, tuple[int, ...], Any]:
+    if array.dtype == object:
+        return "text", array.shape, array.ravel().tolist()
+    return array.dtype.str, array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _restore(_: type, packed: Any) -> np.ndarray:
+    kind, shape, values = packed
+    if kind == "text":
+        return np.array(msgspec.convert(values, list[str | None]), dtype=object).reshape(shape)
+    if kind not in _PLAIN_TYPES:
+        raise ValueError(f"an array of {kind!r}")
+    return np.frombuffer(values, dtype=kind).reshape(shape)
+
+
+pack: Callable[[object], bytes] = msgspec.msgpack.Encoder(enc_hook=_flatten).encode
+
+
+@cache
+def _decoder(kind: Hashable) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=_restore)
+
+
+def unpack(data: bytes, kind: type[T]) -> T:
+    """Raises `msgspec.DecodeError` for anything else. The arrays are read-only."""
+    decoded: T = _decoder(cast(Hashable, kind)).decode(data)
+    return decoded

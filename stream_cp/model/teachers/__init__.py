@@ -1,0 +1,1 @@
+"""The kinds of teacher: how each gives probabilities, and how it is stored."""

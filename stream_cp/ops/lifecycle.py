@@ -1,0 +1,77 @@
+"""A service's life: it runs until told to stop, and starts a new session whenever one is interrupted."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from stream_cp.messages.alerts import read_alert
+from stream_cp.transports.base import Interrupted, Reader, Record
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 5.0
+_STALLED_SECONDS = 900.0
+"""Longer than any one repair, or any wait for a broker, should take."""
+
+
+class Lifecycle:
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._role = "starting"
+        self._reader: Reader | None = None
+        self._beat = time.monotonic()
+
+    @property
+    def role(self) -> str:
+        """`starting`, `standby`, `rebuilding`, `active` or `disconnected`."""
+        return self._role if self._reader is None or self._reader.in_touch else "disconnected"
+
+    def goes_on(self) -> bool:
+        """Asked at each turn of a loop, which is also what shows that the loop turns."""
+        self._beat = time.monotonic()
+        return not self.stopping.is_set()
+
+    @property
+    def healthy(self) -> bool:
+        return time.monotonic() - self._beat < _STALLED_SECONDS
+
+    @property
+    def ready(self) -> bool:
+        return self.role in ("standby", "active") and not self.stopping.is_set()
+
+    def become(self, role: str, reader: Reader) -> None:
+        """The role holds while `reader` is in touch with the broker: an idle service sends nothing that could fail."""
+        self._reader = reader
+        if role != self._role:
+            self._role = role
+            log.info("now %s", role)
+
+    def run(self, session: Callable[[], None]) -> None:
+        """Each session resumes from the last commit, so that an outage loses nothing."""
+        pause = 0.1
+        while self.goes_on():
+            began = time.monotonic()
+            try:
+                session()
+            except (Interrupted, OSError) as error:
+                self._role = "starting"
+                pause = 0.1 if time.monotonic() - began > 60 else min(2 * pause, _LONGEST_PAUSE)
+                log.warning("interrupted, and will resume from the last commit: %s", error)
+                self.stopping.wait(pause)
+        log.info("stopped")
+
+    def read_to_end(self, reader: Reader) -> list[Record]:
+        """The last records of a topic."""
+        last: list[Record] = []
+        while reader.behind() and self.goes_on():
+            last = [*last[-10:], *reader.poll(1000, 0.05)]
+        return last
+
+
+def log_alerts(records: Sequence[Record], topic: str) -> None:
+    for record in records:
+        if record.topic == topic:
+            alert = read_alert(record.value or b"")
+            level = logging.WARNING if alert.severity == "warning" else logging.INFO
+            log.log(level, "%s", alert, extra={"alert": alert})

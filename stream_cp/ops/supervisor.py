@@ -1,0 +1,85 @@
+"""Runs several services, each in a process of its own, and starts one again if it crashes."""
+
+import logging
+import multiprocessing
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+
+from stream_cp.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_USER_ERROR = 78
+"""The exit code of a service that stopped for a cause which another start would not cure: sysexits' EX_CONFIG."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+"""In seconds. The pause doubles with each crash, and starts again once a service has run for the longest pause."""
+_LOOK_SECONDS = 0.2
+
+
+@dataclass
+class _Child:
+    name: str
+    run: Callable[[], None]
+    process: BaseProcess | None = None
+    start_at: float = 0.0
+    pause: float = _FIRST_PAUSE / 2
+
+    def tend(self, now: float) -> None:
+        """Starts the process if that is due, and notices if it has ended."""
+        if self.process is None and now >= self.start_at:
+            self.process, self.start_at = (
+                multiprocessing.get_context("spawn").Process(target=_main, args=(self.run,)),
+                now,
+            )
+            self.process.start()
+        if self.process is None or (code := self.process.exitcode) is None:
+            return
+        if code == _USER_ERROR:
+            raise UserError(
+                f"the {self.name} cannot run, so all the services have stopped; its message is above"
+            )
+        steady = now - self.start_at > _LONGEST_PAUSE
+        self.pause = _FIRST_PAUSE if steady else min(2 * self.pause, _LONGEST_PAUSE)
+        self.process, self.start_at = None, now + self.pause
+        how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        log.error("the %s %s, and will be started again in %g s", self.name, how, self.pause)
+
+
+def supervise(services: Mapping[str, Callable[[], None]]) -> None:
+    """Returns after SIGTERM or SIGINT, once every service has stopped. Each function must be importable."""
+    children, signals = [_Child(name, run) for name, run in services.items()], list[int]()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: signals.append(received))
+    try:
+        while not signals:
+            for child in children:
+                child.tend(time.monotonic())
+            time.sleep(_LOOK_SECONDS)
+    finally:
+        running = {child.name: child.process for child in children if child.process}
+        for process in running.values():
+            process.terminate()
+        for process in running.values():
+            process.join()
+    for name, process in running.items():
+        if process.exitcode not in (0, -signal.SIGTERM):
+            raise UserError(f"the {name} did not stop cleanly; its message is above")
+
+
+def _main(run: Callable[[], None]) -> None:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    try:
+        run()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_USER_ERROR)

@@ -1,1 +1,0 @@
-"""What drives the services: polling, committing, signals and simulated time."""

@@ -1,0 +1,96 @@
+"""The Prometheus metrics of the scorer, the monitor and the recalibrator."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from stream_cp.ops.metrics import Reading, Readings, each
+
+if TYPE_CHECKING:
+    from stream_cp.adapt.status import Status
+    from stream_cp.services.monitor.runner import Snapshot
+    from stream_cp.services.recalibrator.runner import RepairCounts
+    from stream_cp.services.scorer.service import Scorer
+
+MOST_CLASSES = 50
+_ALARMS = ("coverage", "class-coverage", "set-size", "new-class")
+_LABEL_FATES = ("joined", "corrected", "repeated", "past_horizon", "unmatched", "unsampled")
+
+
+def of_scorer(scorer: "Scorer") -> Readings:
+    counts = scorer.counts
+    yield Reading("events_total", "Events read.", counts["events"])
+    yield Reading("batches_total", "Micro-batches scored.", counts["batches"])
+    yield _dead_letters(counts["dead_letters"])
+    yield Reading("reviews_total", "Decisions to abstain or review.", counts["reviews"])
+    yield Reading("missing_values_total", "Feature values that were missing.", counts["missing_values"])
+    yield Reading("unseen_categories_total", "Categories new to the model.", counts["unseen_categories"])
+    yield Reading("model_swaps_total", "Models swapped in.", counts["swaps"])
+    # As a label, each new version would be a new series.
+    yield Reading(
+        "model_number", "The number of the model that serves.", int(scorer.predictor.version.split("-")[0])
+    )
+    yield _lag(scorer.lag)
+
+
+def of_monitor(snapshot: "Snapshot | None") -> Readings:
+    """Nothing from a monitor on standby, whose figures would be stale."""
+    if snapshot:
+        yield _lag(snapshot.lag)
+        yield from _of_labels(snapshot.status)
+        yield from _of_promise(snapshot.status)
+
+
+def of_recalibrator(repairs: "RepairCounts") -> Readings:
+    results = each(repairs.results, ("passed", "refused", "failed", "rollback"))
+    yield Reading("repairs_total", "Repairs and refreshes concluded.", results, "result")
+    yield Reading("training_seconds_total", "Time spent planning and training.", repairs.seconds)
+
+
+def _of_labels(status: "Status") -> Readings:
+    counts, labels = Counter(status.counts), status.labels
+    yield Reading("observations_total", "Scored events that reached the monitor.", counts["observations"])
+    yield Reading("labels_total", "Labels read.", counts["labels"])
+    fates = {fate: counts[f"labels_{fate}"] for fate in _LABEL_FATES}
+    yield Reading("label_results_total", "What became of labels.", fates, "result")
+    yield Reading("outcomes_total", "Outcomes counted.", counts["outcomes"])
+    yield Reading(
+        "unknown_class_outcomes_total", "Outcomes of a class new to the model.", counts["unknown_class"]
+    )
+    yield _dead_letters(counts["dead_letters"])
+    yield Reading("labelled_ratio", "The share of mature events with a label.", labels.labelled_share)
+    yield Reading("label_delay_median_seconds", "The median delay of a label.", labels.median_delay)
+    yield Reading("label_maturity_seconds", "The age at which an outcome counts.", labels.maturity)
+    yield Reading("known_until_timestamp_seconds", "The time of the latest mature event.", labels.known_until)
+    yield Reading("sampled_ratio", "The share of events that are monitored.", labels.sampled_share)
+    yield Reading("state_bytes", "The size of the monitor's state.", labels.disk_bytes)
+    yield Reading(
+        "paused", "1 while selective or stuck labels pause tracking and repair.", status.paused is not None
+    )
+
+
+def _of_promise(status: "Status") -> Readings:
+    standing = each(Counter(status.alarms), _ALARMS)
+    yield Reading("alarm", "1 while an alarm stands against the live calibration.", standing, "kind")
+    time, features = (status.drift.time, len(status.drift.features)) if status.drift else (0, 0)
+    yield Reading("drift_timestamp_seconds", "When features last left their usual range; 0 if never.", time)
+    yield Reading("drifting_features", "How many features left their usual range then.", features)
+    if not (rolling := status.rolling) or status.delta is None:
+        return
+    yield Reading("coverage_target_ratio", "The promised coverage.", 1 - status.delta)
+    yield Reading("coverage_ratio", "Rolling coverage.", rolling.coverage.value)
+    yield Reading("coverage_low_ratio", "The low end of its 95% interval.", rolling.coverage.low)
+    yield Reading("coverage_high_ratio", "The high end of its 95% interval.", rolling.coverage.high)
+    yield Reading("set_size", "The rolling mean of classes in a set.", rolling.set_size)
+    yield Reading("review_ratio", "The rolling share of abstentions and reviews.", rolling.review_rate)
+    yield Reading("decision_cost", "The rolling mean cost of a decision.", rolling.cost)
+    lowest = sorted(status.by_class.items(), key=lambda item: item[1].value)[:MOST_CLASSES]
+    by_class = {name: share.value for name, share in lowest}
+    yield Reading("class_coverage_ratio", "Rolling coverage of the least covered classes.", by_class, "class")
+
+
+def _dead_letters(count: int) -> Reading:
+    return Reading("dead_letters_total", "Messages refused.", count)
+
+
+def _lag(seconds: float) -> Reading:
+    return Reading("lag_seconds", "The age of the events being handled; 0 when idle.", seconds)

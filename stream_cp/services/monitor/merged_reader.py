@@ -1,0 +1,62 @@
+"""Reads observations and labels in step, and says up to what time both have been read.
+
+Without this, a monitor that is catching up would take a label it has not yet read for one that never came.
+"""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+
+from stream_cp.transports.base import Partition, Reader, Record
+
+
+class MergedReader:
+    """Its time goes by the records' timestamps, so that a backlog reads as it happened.
+
+    `limits` has the most records to take from each reader at once, and `now` is the time that was last committed.
+    """
+
+    def __init__(
+        self,
+        limits: Mapping[Reader, int],
+        offsets: Mapping[Partition, int],
+        now: float,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._limits, self._clock = limits, clock
+        self.offsets, self.now = dict(offsets), now
+        self._times: dict[Partition, float] = {}
+        """The timestamp of each partition's latest record."""
+        self._ages: dict[Partition, float] = {}
+        """How old that record was when it was read."""
+        self._age_at_start = clock() - now if now else math.inf
+
+    @property
+    def behind(self) -> bool:
+        return any(reader.behind() for reader in self._limits)
+
+    def poll(self) -> list[Record]:
+        records: list[Record] = []
+        for reader in sorted(self._limits, key=self._read_until):
+            # A reader that has a backlog waits for the one that is further back.
+            if not (records and reader.behind() and self._read_until(reader) > self._earliest()):
+                records += self._note(reader.poll(self._limits[reader], 0))
+        # Time passes on an idle stream too. It goes back only when a record shows that the one before it was stamped
+        # too late, since one such timestamp must not put every later event past the horizon.
+        latest = max(self._clock() - min(self._ages.values(), default=self._age_at_start), 0.0)
+        self.now = min(max(self.now, self._earliest()), latest)
+        return records
+
+    def _note(self, records: list[Record]) -> list[Record]:
+        wall = self._clock()
+        for partition, last in {(record.topic, record.partition): record for record in records}.items():
+            self.offsets[partition] = last.offset + 1
+            self._times[partition] = min(wall if last.time is None else last.time, wall)
+            self._ages[partition] = wall - self._times[partition]
+        return records
+
+    def _earliest(self) -> float:
+        return min(map(self._read_until, self._limits))
+
+    def _read_until(self, reader: Reader) -> float:
+        return min((self._times.get(partition, -math.inf) for partition in reader.behind()), default=math.inf)

@@ -1,0 +1,1 @@
+"""The scorer: it answers events with the live model."""

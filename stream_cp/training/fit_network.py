@@ -1,0 +1,73 @@
+"""Lessons, which are rows with the teacher's probabilities, and the two ways a network learns from them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_cp.maths.arrays import Floats, Ints
+from stream_cp.model.encoder import Encoder
+from stream_cp.model.network import Layer, Network
+from stream_cp.model.schema import Rows
+from stream_cp.training.adam import descend
+
+_TEMPERATURE = 1.5
+_DECAY = 0.01
+
+
+@dataclass(frozen=True)
+class TransferSet:
+    rows: Rows
+    probabilities: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | Ints) -> "TransferSet":
+        return TransferSet(self.rows[which], self.probabilities[which])
+
+    @property
+    def rarity(self) -> Floats:
+        """For each class, how many times commoner the commonest is. A class that is absent counts as common."""
+        mass = self.probabilities.sum(axis=0)
+        return np.asarray(np.where(mass >= 0.5, mass.max() / np.maximum(mass, 0.5), 1.0))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        """Positions at which every class is well represented: two thirds drawn evenly, and a third by class."""
+        need = self.probabilities @ self.rarity
+        chance = 2 / len(need) + need / need.sum()
+        return rng.choice(len(need), count, p=chance / chance.sum())
+
+
+def fit_by_least_squares(encoder: Encoder, transfer: TransferSet) -> Network:
+    """A network with no hidden layer, by least squares on log-probabilities. It recovers a linear teacher."""
+    transfer = transfer[:: 1 + len(transfer) // max(10_000, 10 * encoder.width)]
+    encoded = encoder(transfer.rows).astype(np.float64)
+    logits = np.log(np.maximum(transfer.probabilities, 1e-30))
+    logits -= logits.mean(axis=1, keepdims=True)
+    centre = encoded.mean(axis=0)
+    encoded -= centre
+    weights = np.linalg.solve(encoded.T @ encoded + 1e-3 * np.eye(encoder.width), encoded.T @ logits)
+    bias = logits.mean(axis=0) - centre @ weights
+    return Network(encoder, (Layer(weights.astype(np.float32), bias.astype(np.float32)),))
+
+
+def fit_by_descent(
+    network: Network, transfer: TransferSet, rng: np.random.Generator, *, steps: int, rate: float
+) -> Network:
+    """Continues from the network's weights.
+
+    Sets are decided among small probabilities, which cross-entropy all but ignores. So the targets are softened
+    and rare classes lifted. Both are linear in the logits, and are undone exactly in the last layer.
+    """
+    lift = np.log(transfer.rarity).astype(np.float32) / 2
+    targets = (transfer.probabilities.astype(np.float32) * np.exp(lift)) ** (1 / _TEMPERATURE)
+    targets /= targets.sum(axis=1, keepdims=True)
+    targets[targets < 1e-12] = 0
+    soft = _rescaled(network, 1 / _TEMPERATURE, lift / _TEMPERATURE)
+    soft = descend(soft, network.encoder(transfer.rows), targets, rng, steps=steps, rate=rate, decay=_DECAY)
+    return _rescaled(soft, _TEMPERATURE, -lift)
+
+
+def _rescaled(network: Network, factor: float, shift: Floats) -> Network:
+    *hidden, (weights, bias) = network.layers
+    return replace(network, layers=(*hidden, Layer(weights * factor, bias * factor + shift)))

@@ -1,1 +1,0 @@
-"""The teachers: how each kind is fitted, asked and stored."""
