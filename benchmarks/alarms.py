@@ -1,8 +1,8 @@
-"""False alarms without drift, and the delay of true ones, for a simulated classifier behind a real `Watch`.
+"""False alarms without drift, and the delay of true ones, for a simulated classifier behind the real detectors.
 
-    python -m benchmarks.alarms [--runs 40] [--labels 100000] [--seal-rows 1000]
+    python -m benchmarks.alarms [--runs 40] [--labels 100000] [--calibration-rows 1000]
 
-Every kind of alarm counts, the early warning included. Run it from the repository's root.
+Every kind of alarm counts, the shift alarm included. Run it from the repository's root.
 """
 
 import argparse
@@ -18,7 +18,7 @@ def microseconds_an_outcome(classes):
     batches = [simulation.score(*simulation.draw(500))[1] for _ in range(100)]
     began = time.process_time()
     for outcomes in batches:
-        simulation.watch.learn(outcomes)
+        simulation.learn(outcomes)
     return (time.process_time() - began) / 50_000 * 1e6
 
 
@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--labels", type=int, default=100_000)
-    parser.add_argument("--seal-rows", type=int, default=1000)
+    parser.add_argument("--calibration-rows", type=int, default=1000)
     given = parser.parse_args()
 
     print(
@@ -40,7 +40,9 @@ def main():
             simulation.run(given.labels, batch=250, delay=250)
             false += [alarm.kind for _, alarm in simulation.alarms[:1]]
         delays = (
-            np.median([labels_to_alarm(seed, classes, to, given.calibration_rows) for seed in range(given.runs)])
+            np.median(
+                [labels_to_alarm(seed, classes, to, given.calibration_rows) for seed in range(given.runs)]
+            )
             for to in (0.85, 0.8, 0.63)
         )
         medians = " | ".join(f"{delay:.0f}" for delay in delays)

@@ -15,9 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.arena import Arena
 from benchmarks.work import DIGITS, control, hardware, spread
+from stream_cp.adapt.predictor import Predictor
 from stream_cp.messages.events import EventReader
-from stream_cp.model.decider import Decider
-from stream_cp.model.model import Model
 from stream_cp.model.network import Network
 from stream_cp.ops.lifecycle import Lifecycle
 from stream_cp.services.scorer.runner import run_scorer
@@ -35,9 +34,9 @@ STAGES = {
     "Taking events from the client": [(KafkaMember, "poll")],
     "Decoding and checking JSON": [(EventReader, "read")],
     "The network": [(Network, "probabilities")],
-    "Scores, p-values and decisions": [(Model, "__call__"), (Scorer, "_tracked"), (Decider, "__call__")],
+    "Scores, p-values and decisions": [(Predictor, "__call__")],
     "Writing predictions": [(Scorer, "handle")],
-    "Writing observations": [(Scorer, "_observe")],
+    "Writing observations": [(Scorer, "_observations")],
     "Handing records to the client": [(KafkaMember, "send"), (KafkaMember, "commit")],
 }
 REST, ALL = "The client's own threads, and the rest", "All"

@@ -11,13 +11,14 @@ import msgspec
 import numpy as np
 from sklearn.datasets import load_digits
 
+from stream_cp.adapt.handover import Control
+from stream_cp.adapt.predictor import Thresholds
 from stream_cp.adapt.tracker import LEVELS
-from stream_cp.model.columns import pack
-from stream_cp.messages.internal import Control, Thresholds
+from stream_cp.messages.internal import control_record
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
-from stream_cp.simulation.stream import label_record
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
+from stream_cp.simulation.stream import label_record
 from stream_cp.store.store import Store
 from stream_cp.tables.features import feature_records
 from stream_cp.training.train import train
@@ -82,11 +83,8 @@ DIGITS, WIDE = Work(digits, 5000), Work(wide, 15_000)
 def control(topics, bundle, share=1.0):
     """A snapshot such as the monitor sends, so that a scorer serves tracked thresholds."""
     levels, calibration = np.array(LEVELS), bundle.model.calibration
-    return Record(
-        topics.control,
-        pack(Control(share, (Thresholds(calibration.id, 1, levels, calibration.thresholds(levels)),))),
-        b"control",
-    )
+    thresholds = Thresholds(calibration.id, 1, levels, calibration.thresholds(levels))
+    return control_record(Control(share, (thresholds,)), topics.control)
 
 
 def spread(values, layout=".2f"):

@@ -7,9 +7,11 @@ from stream_cp.errors import UserError
 
 _HOMES = {
     "ConformalClassifier": "api.estimator",
+    "OnlineConformalClassifier": "api.online",
     "Prediction": "messages.predictions",
     "load": "api.loaded",
     "predict_spark": "api.spark",
+    "replay": "api.frame_replay",
 }
 
 if TYPE_CHECKING:
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
         scores,
     )
     from stream_cp.api.estimator import ConformalClassifier
+    from stream_cp.api.frame_replay import replay
     from stream_cp.api.loaded import load
+    from stream_cp.api.online import OnlineConformalClassifier
     from stream_cp.api.spark import predict_spark
     from stream_cp.messages.predictions import Prediction
 else:
@@ -43,6 +47,7 @@ else:
 
 __all__ = [
     "ConformalClassifier",
+    "OnlineConformalClassifier",
     "Prediction",
     "UserError",
     "belief",
@@ -56,5 +61,6 @@ __all__ = [
     "pignistic",
     "plausibility",
     "predict_spark",
+    "replay",
     "scores",
 ]

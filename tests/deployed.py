@@ -73,10 +73,10 @@ class Deployment(ExitStack):
         self.environment = os.environ | named | dict(environment)
         self.transport = connect(Connection(address, "confluent", connect_timeout=60))
 
-    def run(self, *arguments):
+    def run(self, *arguments, environment=()):
         done = subprocess.run(
             [*COMMAND, *map(str, arguments)],
-            env=self.environment,
+            env=self.environment | dict(environment),
             cwd=self.folder,
             capture_output=True,
             text=True,
@@ -85,12 +85,17 @@ class Deployment(ExitStack):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def start(self, *arguments, port=None):
+    def start(self, *arguments, port=None, environment=()):
         port, log = port or free_ports(1)[0], self.folder / f"{len(self.services)}-{arguments[0]}.log"
         with log.open("w") as output:
             command = [*COMMAND, *map(str, arguments), "--http-port", str(port)]
             process = subprocess.Popen(
-                command, env=self.environment, cwd=self.folder, stdout=output, stderr=output, process_group=0
+                command,
+                env=self.environment | dict(environment),
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+                process_group=0,
             )
         self.services.append(Service(process, arguments, port, log))
         self.callback(self.services[-1].kill)

@@ -1,0 +1,1 @@
+"""What each mechanism of the loop is worth. `python -m benchmarks.ablation --help` says how to run it."""

@@ -27,6 +27,13 @@ REAL = {
 }
 SIMULATED = ("steady", "abrupt", "gradual", "late", "bursty")
 _FEATURES, _CLASSES = 8, 5
+_LONGER = {
+    "straggler": 24_000,
+    "stragglers": 10_000,
+    "mondrian": 20_000,
+    "twice": 18_000,
+    "selective": 30_000,
+}
 
 
 @dataclass(frozen=True)
@@ -57,13 +64,14 @@ def _world(seed, moved, prior=None):
 
 def _simulated(name, seed):
     """The rows with their true classes, the labels that are sent, when each is sent, and the training settings."""
-    events = 24_000 if name == "straggler" else 20_000 if name in ("mondrian", "twice") else EVENTS
+    events = _LONGER.get(name, EVENTS)
     time, recipe, prior = np.arange(events, dtype=float), {"teacher": "linear"}, None
     after, due = time >= CHANGE, time + 100
     moved = {
         "steady": 0 * time,
         "stuck": 0 * time,
         "selective": 0 * time,
+        "stragglers": time >= 7000,
         "gradual": np.clip((time - CHANGE) / (EVENTS - CHANGE), 0, 1),
         "returning": after & (time < CHANGE + 1500),
         "straggler": time >= events - 3000,
@@ -75,11 +83,11 @@ def _simulated(name, seed):
         due = (time // 1500 + 1) * 1500
     elif name == "straggler":
         due[10] = events - 3500
+    elif name == "stragglers":
+        due[:200] += 5000
+        due[np.random.default_rng(seed).random(events) < 0.08] = np.inf
     elif name == "mondrian":
         prior, recipe = [1, 1, 1, 1, 0.04], recipe | {"mondrian": True}
-    elif name == "new class":
-        prior, moved = np.ones((WARMUP + events, _CLASSES)), 0 * time
-        prior[: WARMUP + CHANGE, -1] = 0
     data = _world(seed, moved, prior)
     sent = np.where(after, "c0", data.labels[WARMUP:]) if name == "stuck" else data.labels[WARMUP:]
     return data, sent.astype(object), due, recipe

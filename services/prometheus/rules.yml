@@ -38,7 +38,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "Labels of {{ $labels.pipeline }} depend on its predictions, so tracking and repair are paused."
+          summary: "Labels of {{ $labels.pipeline }} are selective or all one class, so tracking and repair are paused."
 
       - alert: StreamCpLabelsStopped
         expr: |

@@ -103,7 +103,6 @@ class RefreshParameters(Struct, frozen=True):
     """The rows that training from scratch needs. It is under one round, so that it can follow an alarm at once."""
     trial_rounds: int = 4
     """The rounds that a learner trained from scratch gets to overtake the present one."""
-    lenient: bool = False
     calibration_rounds: tuple[tuple[int, int], tuple[int, int]] = ((1, 2), (3, 4))
     """The fewest and the most rounds of its record that a new learner is calibrated on; then the same under Mondrian.
 

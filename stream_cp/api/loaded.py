@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from stream_cp.api import arguments
+from stream_cp.api.features import RowReader
 from stream_cp.api.stored_model import StoredModel
 from stream_cp.errors import UserError, suggestion
-from stream_cp.messages.features import FeatureReader, Values
 from stream_cp.messages.predictions import Prediction
-from stream_cp.messages.values import text
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import Store
@@ -24,10 +22,7 @@ class LoadedModel:
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored, self._schema = stored, stored.bundle.model.schema
-        self._features = FeatureReader(self._schema)
-        self._numbers = [feature.name for feature in self._schema.features if feature.kind == "number"]
-        self._categories = self._schema.category_names
-        self._has_vectors = any(feature.kind == "vector" for feature in self._schema.features)
+        self._read = RowReader(self._schema)
         self._positions = count()
         self.version = stored.bundle.version
         self.classes = stored.bundle.model.classes
@@ -35,10 +30,7 @@ class LoadedModel:
     def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
         """One event's prediction. A randomised score draws from `id`, which by default counts up from 0."""
         id = str(next(self._positions)) if id is None else arguments.name(id, "the id")
-        rows = self._features.rows([self._values(features)])
-        for cause in self._features.overflows(rows).values():
-            raise UserError(cause)
-        return self._stored.predict_rows(rows, [id])[0]
+        return self._stored.predict_rows(self._read(features), [id])[0]
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
@@ -48,15 +40,6 @@ class LoadedModel:
             raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
         rows = Table.from_frame(frame).rows(self._schema)
         return self._stored.predict_rows(rows, arguments.row_ids(ids, len(rows)))
-
-    def _values(self, features: Any) -> Values:
-        # The full reader takes longer than the model does, so it is kept for the records that need it.
-        if type(features) is dict and not self._has_vectors:
-            with suppress(LookupError, TypeError, ValueError, OverflowError):
-                find = features.__getitem__
-                numbers = map(float, map(find, self._numbers))
-                return [*numbers, *[text(find(name), name) for name in self._categories]]
-        return self._features.values(arguments.builtin(features))
 
 
 def load(store: str | os.PathLike[str], version: str | int | None = None, **settings: Any) -> LoadedModel:

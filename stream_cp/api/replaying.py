@@ -1,15 +1,15 @@
-"""From a user's table to a replay: what the command `replay`, the function and `demo` share."""
+"""From a table to a replay: what the command `replay`, the function, the online estimator and `demo` share."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream_cp.api.training import train_and_promote
+from stream_cp.api.training import Caller, train_and_promote
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
+from stream_cp.model.bundle import Bundle
 from stream_cp.settings.commands import OptionalStore, Replaying
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring
@@ -24,11 +24,11 @@ from stream_cp.store.files import MemoryFiles
 from stream_cp.store.store import Store
 from stream_cp.tables.table import Table
 
-log = logging.getLogger(__name__)
-
 
 @contextmanager
-def replaying(table: Table, given: Given) -> Iterator[tuple[int, Iterator[Replay]]]:
+def replaying(
+    table: Table, given: Given, caller: Caller = Caller()
+) -> Iterator[tuple[int, Iterator[Replay]]]:
     """Trains the first model, and gives the number of events to come and the replay's steps."""
     settings, columns, monitoring = given[Replaying], given[Columns], given[Monitoring]
     if len(table) <= (warmup := settings.warmup):
@@ -39,9 +39,9 @@ def replaying(table: Table, given: Given) -> Iterator[tuple[int, Iterator[Replay
     times = _event_times(table, settings)[warmup:]
     label_times = _label_times(rest, times, settings)
     if late := np.count_nonzero((label_times - times > monitoring.wait) & np.isfinite(label_times)):
-        log.warning("%d labels come after the horizon, and will not be joined; give a longer --horizon", late)
+        caller.warn(f"{late} labels come after the horizon, and will not be joined; give a longer --horizon")
     if given[Repair].approve and not given[OptionalStore].store:
-        log.warning(
+        caller.warn(
             "the models that --approve proposes are gone when the replay ends; keep them with --store"
         )
     ids = rest.ids(columns.id, warmup)
@@ -50,14 +50,20 @@ def replaying(table: Table, given: Given) -> Iterator[tuple[int, Iterator[Replay
         if store.pointer():
             raise UserError(f"{store.url} has a live model, which a replay would replace; give a new --store")
         ignore = [name for name in (settings.event_time, settings.label_time) if name]
-        # A stream is in time order, so by default its first model is split by time.
-        bundle, _ = train_and_promote(
-            table[:warmup], store, Given({"ordered": True}).but(**given.values), ignore
-        )
-        schema = bundle.model.schema
+        schema = first_model(table[:warmup], store, given, caller, ignore).model.schema
         stream = Stream(schema, rest.rows(schema), ids, rest.texts(str(columns.label)), times, label_times)
-        loop = LoopSettings(given[Output], monitoring, given[Tracking], given[Repair], settings.train_delay)
-        yield len(stream), replay(stream, store, loop)
+        yield len(stream), replay(stream, store, loop_settings(given, settings.train_delay))
+
+
+def first_model(
+    warmup: Table, store: Store, given: Given, caller: Caller, ignore: Iterable[str] = ()
+) -> Bundle:
+    # A stream is in time order, so by default its first model is split by time.
+    return train_and_promote(warmup, store, Given({"ordered": True}).but(**given.values), ignore, caller)[0]
+
+
+def loop_settings(given: Given, train_delay: int) -> LoopSettings:
+    return LoopSettings(given[Output], given[Monitoring], given[Tracking], given[Repair], train_delay)
 
 
 def _event_times(table: Table, settings: Replaying) -> Floats:

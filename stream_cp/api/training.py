@@ -1,8 +1,9 @@
 """From a user's table to a live bundle: what `train`, `replay` and `demo` share."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +30,16 @@ from stream_cp.training.train import Trained, train
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Caller:
+    """What a Python program may give that flags cannot. The defaults are those of the command line."""
+
+    teacher: object | None = None
+    calibration: Table | None = None
+    warn: Callable[[str], None] = log.warning
+    shows_progress: bool = True
+
+
 def renamed(labels: Texts, given: Given) -> Texts:
     names = given[LabelMap].label_map
     return np.array([names.get(label, label) for label in labels.tolist()], dtype=object)
@@ -47,33 +58,30 @@ def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Ite
 
 
 def train_and_promote(
-    table: Table, store: Store, given: Given, ignore: Iterable[str] = ()
+    table: Table, store: Store, given: Given, ignore: Iterable[str] = (), caller: Caller = Caller()
 ) -> tuple[Bundle, Trained]:
     """Trains on a table, but for the columns to `ignore`, and makes the result live."""
     own, table = given[OwnTeacher], with_silence(table, given)
     logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
     data = labelled_rows(table, given, None, [*ignore, *logged_columns.values()])
     for warning in suspicions(data):
-        log.warning("%s", warning)
-    calibration = None
-    if own.calibration:
-        calibration = labelled_rows(
-            with_silence(read_table(own.calibration, given[TableFormat]), given), given, data.schema
-        )
+        caller.warn(warning)
+    unseen = read_table(own.calibration, given[TableFormat]) if own.calibration else caller.calibration
+    calibration = None if unseen is None else labelled_rows(with_silence(unseen, given), given, data.schema)
     logged = (
         (list(logged_columns), _logged(table, given, logged_columns.values())) if logged_columns else None
     )
-    with progress() as bar:
-        task = bar.add_task("Training", total=None)
+    with _steps(caller.shows_progress) as step:
         trained = train(
             data,
             given[Recipe],
             given[Policy],
             calibration=calibration,
+            teacher=caller.teacher,
             logged=logged,
-            progress=lambda step: bar.update(task, description=step),
+            progress=step,
         )
-        bar.update(task, description="Storing")
+        step("Storing")
         bundle = store.add(
             trained.model,
             trained.provenance,
@@ -86,7 +94,7 @@ def train_and_promote(
         )
     store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
     for warning in trained.warnings:
-        log.warning("%s", warning)
+        caller.warn(warning)
     return bundle, trained
 
 
@@ -106,6 +114,17 @@ def calibrate_logged(table: Table, store: Store, given: Given) -> Bundle:
     bundle = store.add(model, provenance)
     store.promote(bundle.version, reason=f"calibrated on {len(data):,} rows")
     return bundle
+
+
+@contextmanager
+def _steps(shown: bool) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with the name of each step of the work."""
+    if not shown:
+        yield lambda _: None
+        return
+    with progress() as bar:
+        task = bar.add_task("Training", total=None)
+        yield lambda step: bar.update(task, description=step)
 
 
 def _features(store: Store, version: str) -> Schema | None:

@@ -1,7 +1,7 @@
 """Batches held column by column, and their packing as MessagePack. Only plain values are ever unpacked."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self, TypeVar, cast
 
 import msgspec
@@ -41,24 +41,25 @@ def _flatten(array: np.ndarray) -> tuple[str, tuple[int, ...], Any]:
     return array.dtype.str, array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def _restore(_: type, packed: Any) -> np.ndarray:
+def _restore(_: type, packed: Any, *, writable: bool) -> np.ndarray:
     kind, shape, values = packed
     if kind == "text":
         return np.array(msgspec.convert(values, list[str | None]), dtype=object).reshape(shape)
     if kind not in _PLAIN_TYPES:
         raise ValueError(f"an array of {kind!r}")
-    return np.frombuffer(values, dtype=kind).reshape(shape)
+    array = np.frombuffer(values, dtype=kind).reshape(shape)
+    return array.copy() if writable else array
 
 
 pack: Callable[[object], bytes] = msgspec.msgpack.Encoder(enc_hook=_flatten).encode
 
 
 @cache
-def _decoder(kind: Hashable) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind, dec_hook=_restore)
+def _decoder(kind: Hashable, writable: bool) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=partial(_restore, writable=writable))
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
-    """Raises `msgspec.DecodeError` for anything else. The arrays are read-only."""
-    decoded: T = _decoder(cast(Hashable, kind)).decode(data)
+def unpack(data: bytes, kind: type[T], *, writable: bool = False) -> T:
+    """Raises `msgspec.DecodeError` for anything else. The arrays are read-only, unless `writable` is set."""
+    decoded: T = _decoder(cast(Hashable, kind), writable).decode(data)
     return decoded

@@ -2,19 +2,25 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.feedback import FindModel
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.monitor import Monitor, MonitorState
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.adapt.repair.context import Result
 from stream_cp.adapt.repair.repairer import RepairerState
+from stream_cp.adapt.status import Status
+from stream_cp.adapt.task import ModelInfo
 from stream_cp.join.join import Join, Labels
 from stream_cp.maths.arrays import Floats
+from stream_cp.model.columns import pack, unpack
 from stream_cp.model.observations import Observations
 from stream_cp.model.schema import Rows
 from stream_cp.ops.repairs import Repairs
@@ -51,6 +57,14 @@ class LoopState(msgspec.Struct):
     control: Control = Control()
     observations: list[Observations] = []
     """Of the events that were answered since the last turn."""
+    watched: dict[str, ModelInfo] = {}
+    """The models whose labels may still come, by calibration. The store may have pruned them by now."""
+
+
+class Events(NamedTuple):
+    rows: Rows
+    ids: Sequence[str]
+    times: Floats
 
 
 class Loop:
@@ -60,14 +74,10 @@ class Loop:
         self, store: Store, settings: LoopSettings = LoopSettings(), state: LoopState | None = None
     ) -> None:
         state, self._settings = state or LoopState(), settings
-        # An estimator may be made in one thread and used in another.
-        self._sql = sqlite3.connect(":memory:", check_same_thread=False)
-        if state.join:
-            self._sql.deserialize(state.join)
-        join = Join(self._sql, state.monitor.join, state.monitor.counts, settings.monitoring)
-        self.monitor = Monitor(
-            state.monitor, join, ModelFinder(store), settings.tracking, settings.parameters
-        )
+        self._sql, self._watched, self._now = _database(state.join), state.watched, 0.0
+        self._calibrations = state.monitor.feedback.calibrations
+        self._finder = ModelFinder(store, clock=lambda: self._now)
+        self.monitor = _monitor(state.monitor, self._sql, self._watch, settings)
         self._repairs = Repairs(store, state.repairer, settings.repair, settings.parameters)
         self._live, self._control, self._observations = LiveModel(store), state.control, state.observations
         self._training: Result | None = None
@@ -77,20 +87,23 @@ class Loop:
     def predictor(self) -> Predictor:
         return self._live.predictor
 
+    def predict(self, rows: Rows, ids: Sequence[str]) -> Answers:
+        """What `answer` would give for these events, without the loop hearing of them."""
+        return self.predictor(rows, ids, self._control.thresholds)
+
     def answer(self, rows: Rows, ids: Sequence[str], times: Floats) -> Answers:
-        answers = self.predictor(rows, ids, self._control.thresholds)
-        source = self.predictor.source(answers.revision, self._settings.output.audit_share)
-        if observations := answers.observations(source, times, self._control.share):
-            self._observations.append(observations)
+        answers = self.predict(rows, ids)
+        self._observations += self._observed(answers, times)
         self._events_to_wait -= len(ids)
         return answers
 
     def turn(self, labels: Labels | None, now: float) -> list[Alert]:
         """Gives the monitor the events since the last turn and these labels, and then makes any repair that is due."""
-        observations, self._observations = self._observations, []
+        observations, self._observations, self._now = self._observations, [], now
         alerts, examples = self.monitor.step(observations, labels, now)
         self._control = self.monitor.control()
         self._sql.commit()
+        self._watched = {id: model for id, model in self._watched.items() if id in self._calibrations}
         for batch in examples:
             self._repairs.repairer.window.add(batch)
         if self._training is None:
@@ -101,11 +114,58 @@ class Loop:
             self._live.follow()
         return alerts + self._live.alerts(now)
 
+    def status_after(self, events: Events | None, labels: Labels | None, now: float) -> Status:
+        """The status that these events and a turn would lead to. A copy of the monitor works it out."""
+        observations = list(self._observations)
+        if events:
+            observations += self._observed(self.predict(events.rows, events.ids), events.times)
+        state = unpack(pack(self.monitor.state()), MonitorState, writable=True)
+        with closing(_database(self._sql.serialize())) as sql:
+            monitor = _monitor(state, sql, self._find, self._settings)
+            monitor.step(observations, labels, now)
+            return monitor.status()
+
     def state(self) -> LoopState:
         """It shares its parts with the loop, so pack it before the loop goes on. No repair may be waiting."""
         assert self._training is None
         monitor, repairer = self.monitor.state(), self._repairs.repairer.state()
-        return LoopState(monitor, self._sql.serialize(), repairer, self._control, self._observations)
+        return LoopState(
+            monitor, self._sql.serialize(), repairer, self._control, self._observations, self._watched
+        )
 
     def close(self) -> None:
         self._sql.close()
+
+    def _observed(self, answers: Answers, times: Floats) -> list[Observations]:
+        source = self.predictor.source(answers.revision, self._settings.output.audit_share)
+        observations = answers.observations(source, times, self._control.share)
+        return [observations] if observations else []
+
+    def _find(self, calibration: str, versions: Sequence[str]) -> ModelInfo | None:
+        return self._watched.get(calibration) or self._finder(calibration, versions)
+
+    def _watch(self, calibration: str, versions: Sequence[str]) -> ModelInfo | None:
+        if model := self._find(calibration, versions):
+            self._watched[calibration] = model
+        return model
+
+
+def first_status(settings: LoopSettings) -> Status:
+    """That of a loop that has had no events."""
+    with closing(_database(b"")) as sql:
+        return _monitor(MonitorState(), sql, lambda calibration, versions: None, settings).status()
+
+
+def _database(contents: bytes) -> sqlite3.Connection:
+    # An estimator may be made in one thread and used in another.
+    sql = sqlite3.connect(":memory:", check_same_thread=False)
+    if contents:
+        sql.deserialize(contents)
+    return sql
+
+
+def _monitor(
+    state: MonitorState, sql: sqlite3.Connection, find_model: FindModel, settings: LoopSettings
+) -> Monitor:
+    join = Join(sql, state.join, state.counts, settings.monitoring)
+    return Monitor(state, join, find_model, settings.tracking, settings.parameters)

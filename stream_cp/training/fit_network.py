@@ -1,4 +1,4 @@
-"""Lessons, which are rows with the teacher's probabilities, and the two ways a network learns from them."""
+"""The two ways in which a network learns from a transfer set, which is rows with the teacher's probabilities."""
 
 from dataclasses import dataclass, replace
 

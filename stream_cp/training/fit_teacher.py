@@ -80,6 +80,11 @@ def refit_teacher(
     previous: Teacher | None, data: Labelled, recipe: Recipe, classes: Sequence[str]
 ) -> Teacher:
     """Fits the same kind again. A teacher that was handed over as an object has no name, so it is copied."""
+    if previous is None and recipe.teacher == "own":
+        raise UserError(
+            "the teacher was given as an object that cannot be stored, so it cannot be fitted again; "
+            "name a factory for it, as pkg.mod:factory"
+        )
     classifier = previous.estimator if isinstance(previous, Own) else None
     return fit_teacher(data, recipe, classes=classes, classifier=classifier)
 

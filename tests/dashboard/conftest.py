@@ -6,14 +6,15 @@ import pytest
 from stream_cp.dashboard.history import History, Point
 from stream_cp.messages.alerts import read_alert
 from stream_cp.model.schema import Labelled, Schema
-from stream_cp.simulation.loop import TOPICS, Loop, Simulation
-from stream_cp.simulation.stream import Stream
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
+from stream_cp.simulation.stream import Stream
 from stream_cp.store.store import Store
 from stream_cp.training.train import train
 from tests import pets
 from tests.dashboard.markup import CLASSES, FEATURE, MARKUP
+from tests.in_memory import Services
+from tests.pets import TOPICS
 
 EVENTS = 2400
 
@@ -36,10 +37,10 @@ def watched(tmp_path_factory):
     stream = Stream(
         data.schema, data.rows, [f"{MARKUP}{n}" for n in range(EVENTS)], data.labels, times, times + 2
     )
-    with closing(Simulation(store, Loop(train_delay=EVENTS))) as simulation:
+    with closing(Services(store, repairs=False)) as services:
         for _, records, now in stream.records(TOPICS, 40):
-            public = simulation.step(records, now)
+            public = services.step(records, now)
             history.add_alerts([read_alert(record.value) for record in pets.on(TOPICS.alerts, public)])
-            history.add_point(Point.of(status := simulation.monitor.status(), 0.25, now))
+            history.add_point(Point.of(status := services.monitor.status(), 0.25, now))
     history.follow(store)
     return status, history

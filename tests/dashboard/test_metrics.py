@@ -1,13 +1,13 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_cp.dashboard.history import Point
 from stream_cp.maths.conformal import Share
-from stream_cp.ops.metrics import MOST_CLASSES, metrics_routes, of_monitor
+from stream_cp.ops.metrics import metrics_routes
+from stream_cp.services.metrics import MOST_CLASSES, of_monitor
+from stream_cp.services.monitor.runner import Snapshot
 from tests.dashboard.markup import CLASSES
 
 
@@ -15,7 +15,7 @@ def scraped(status):
     routes = metrics_routes(
         "pets",
         "monitor",
-        lambda: of_monitor(SimpleNamespace(status=status, point=Point(0.0, 0, 0, 1.0, 0.0))),
+        lambda: of_monitor(status and Snapshot(status, 0.0, 0.0)),
     )
     families = text_string_to_metric_families(routes["/metrics"]().body.decode())
     return [sample for family in families for sample in family.samples if sample.name.startswith("stream_cp")]

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from stream_cp.dashboard.history import History
-from stream_cp.maths.conformal import Share
 from stream_cp.dashboard.recorder import dashboard_routes
+from stream_cp.maths.conformal import Share
 from stream_cp.ops.web import serving
 from tests.dashboard.markup import CLASSES, FEATURE, MARKUP
 from tests.programs import program

@@ -58,7 +58,7 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: ill, severity: warning }
             exp_annotations:
-              summary: Labels of ill depend on its predictions, so tracking and repair are paused.
+              summary: Labels of ill are selective or all one class, so tracking and repair are paused.
 
   - name: labels have stopped only if events have not
     interval: 1m

@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from stream_cp.simulation.digits import EVENTS
 from stream_cp.settings.connection import Connection
+from stream_cp.simulation.digits import EVENTS
 from stream_cp.transports.connect import connect
 from tests.broker import free_ports
 from tests.deployment.compose import ROOT, SERVICES, Stack, get, panel_queries, until

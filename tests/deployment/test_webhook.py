@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from stream_cp.errors import UserError
 from stream_cp.adapt.alert import Alert
+from stream_cp.errors import UserError
 from stream_cp.ops.webhook import VARIABLE, WAITING, Webhook, webhook_url
 from tests.broker import free_ports
 from tests.deployment.compose import until

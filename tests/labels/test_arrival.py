@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from stream_cp.model.schema import Rows, class_indices
-from stream_cp.simulation.replay import replay
-from stream_cp.simulation.loop import TOPICS, Loop, Simulation
-from stream_cp.simulation.stream import Stream
 from stream_cp.settings.labels import Monitoring
+from stream_cp.simulation.loop import LoopSettings
+from stream_cp.simulation.replay import replay
+from stream_cp.simulation.stream import Stream
 from tests import pets
+from tests.in_memory import Services
+from tests.pets import TOPICS
 
 BURST = 10_000
 
@@ -45,15 +47,18 @@ def test_with_ten_times_the_budget_in_flight_the_disk_holds_and_sampled_labels_j
     stream = stream_of(type(data)(data.schema, bulky, data.labels), lambda times: times + delay)
     assert delay * event_bytes == 10 * budget
 
-    loop, state = Loop(monitoring=Monitoring(horizon=1.25 * delay, disk_budget=budget)), tmp_path / "state"
+    loop, state = (
+        LoopSettings(monitoring=Monitoring(horizon=1.25 * delay, disk_budget=budget)),
+        tmp_path / "state",
+    )
     sizes, kept = [], []
-    with closing(Simulation(pets.stocked(tmp_path / "store"), loop, state / "monitor.sqlite")) as simulation:
-        counts = simulation.monitor.counts
+    with closing(Services(pets.stocked(tmp_path / "store"), loop, state / "monitor.sqlite")) as services:
+        counts = services.monitor.counts
         for _, records, now in stream.records(TOPICS, 200):
-            simulation.step(records, now)
+            services.step(records, now)
             sizes.append(sum(file.stat().st_size for file in state.iterdir()))
             kept.append(counts["observations"] - counts["observations_unsampled"])
-        share = simulation.monitor.status().labels.sampled_share
+        share = services.monitor.status().labels.sampled_share
 
     assert max(sizes) <= budget
     sampled_and_labelled = kept[-1 - delay // 200]

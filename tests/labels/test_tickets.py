@@ -5,26 +5,27 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from stream_cp.simulation.loop import Loop, Simulation
-from stream_cp.simulation.stream import event_records, label_record
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.scoring import Output
+from stream_cp.simulation.loop import LoopSettings
+from stream_cp.simulation.stream import event_records, label_record
 from tests import pets
+from tests.in_memory import Services
 from tests.pets import TOPICS, decoded
 
 BATCH = 200
 
 
-def route(store, tickets, is_labelled, loop=Loop()):
+def route(store, tickets, is_labelled, loop=LoopSettings()):
     """Runs the loop, labelling a batch later those tickets for which `is_labelled(prediction, truth)`."""
     predictions, alerts, labels = [], [], []
-    with closing(Simulation(store, loop)) as simulation:
+    with closing(Services(store, loop)) as services:
         for start in range(0, len(tickets), BATCH):
             batch = tickets[start : start + BATCH]
             events = event_records(
                 TOPICS, pets.SCHEMA, batch.rows, list(map(str, range(start, start + BATCH)))
             )
-            public = simulation.step(events + labels, now=float(start))
+            public = services.step(events + labels, now=float(start))
             pairs = zip(found := decoded(TOPICS.predictions, public), batch.labels, strict=True)
             labels = [
                 label_record(TOPICS, one["id"], truth) for one, truth in pairs if is_labelled(one, truth)
@@ -34,7 +35,7 @@ def route(store, tickets, is_labelled, loop=Loop()):
         covered = np.array(
             [truth in one["set"] for one, truth in zip(predictions, tickets.labels, strict=True)]
         )
-        return predictions, covered, alerts, simulation.monitor.status()
+        return predictions, covered, alerts, services.monitor.status()
 
 
 def sampling_error(*counts):
@@ -61,7 +62,7 @@ def test_with_an_audit_share_it_adapts_and_reports_the_true_coverage(tmp_path):
         pets.stocked(tmp_path),
         pets.draw(100_000, 2, drift_at=20_000),
         lambda one, _: one["decision"] is None or one["audit"],
-        Loop(output=Output(audit_share=0.02)),
+        LoopSettings(output=Output(audit_share=0.02)),
     )
     assert "coverage" in {alert["kind"] for alert in alerts}
     assert not status.paused
@@ -74,7 +75,7 @@ def test_with_an_audit_share_it_adapts_and_reports_the_true_coverage(tmp_path):
 
 
 def test_when_silence_means_right_corrections_are_enough(tmp_path):
-    loop = Loop(monitoring=Monitoring(unlabelled="predicted", maturity=2.0 * BATCH))
+    loop = LoopSettings(monitoring=Monitoring(unlabelled="predicted", maturity=2.0 * BATCH))
     _, covered, alerts, status = route(
         pets.stocked(tmp_path), pets.draw(10_000, 3), lambda one, truth: one["prediction"] != truth, loop
     )

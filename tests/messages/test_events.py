@@ -56,7 +56,7 @@ def test_features_are_read_in_each_form(features, numbers, category):
 @pytest.mark.parametrize("id", [1, "1", 1.0, " 1"])
 def test_the_number_one_and_the_string_are_one_id(id):
     assert read({"id": id, "features": GOOD}).ids == ["1"]
-    labels = read_labels([record({"id": id, "label": id})], {}, 0)
+    labels, _ = read_labels([record({"id": id, "label": id})], 0)
     assert (labels.ids, labels.names.tolist()) == (["1"], ["1"])
 
 
@@ -149,8 +149,8 @@ def test_every_message_is_read_or_rejected_and_both_paths_agree(batch):
     np.testing.assert_array_equal(typed.rows.numbers, general.rows.numbers)
     assert typed.rows.categories.tolist() == general.rows.categories.tolist()
     assert not np.isinf(typed.rows.numbers).any()
-    labels = read_labels([record(message) for message in batch], {}, 0)
-    assert len(labels.ids) + len(labels.rejected) == len(batch)
+    labels, rejected = read_labels([record(message) for message in batch], 0)
+    assert len(labels.ids) + len(rejected) == len(batch)
 
 
 @settings(max_examples=200)

@@ -10,8 +10,8 @@ import jsonschema
 import msgspec
 import pytest
 
-from stream_cp.messages import avro
 from stream_cp.adapt.alert import Alert
+from stream_cp.messages import avro
 from stream_cp.messages.predictions import Prediction
 from stream_cp.messages.schemas import MESSAGES, schema
 from stream_cp.services.scorer.service import Scorer
@@ -46,15 +46,15 @@ def test_the_command_prints_each_schema_and_the_manual_names_each_field(run, nam
 
 
 def test_real_predictions_and_alerts_fit_with_every_option_or_none(tmp_path):
-    live, seen = LiveModel(pets.stocked(tmp_path, mondrian=True)), set()
+    store, seen = pets.stocked(tmp_path, mondrian=True), set()
     events = [
         pets.event("e1"),
         pets.event("e2", {"size": 0, "speed": 0.7}),
         *[Record("events", b"bad")] * 100,
     ]
     policy = {"rule": "interval-dominance", "class_delta": {"fox": 0.05}}
-    for options in ((), (policy, EventFormat(copy=("id", "absent")), Output(True, 0.01, 0.5))):
-        outputs = Scorer(live, pets.TOPICS, *options).handle(events, 1.5)
+    for overrides, *options in (({},), (policy, EventFormat(copy=("id", "absent")), Output(True, 0.01, 0.5))):
+        outputs = Scorer(LiveModel(store, overrides), pets.TOPICS, *options).handle(events, 1.5)
         for name, topic in (("prediction", pets.TOPICS.predictions), ("alert", pets.TOPICS.alerts)):
             for message in pets.decoded(topic, outputs):
                 assert through_avro(name, message) == message

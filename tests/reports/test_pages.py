@@ -11,17 +11,18 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
-from stream_cp.api.training import labelled_rows, make
-from stream_cp.settings.given import Given
-from stream_cp.api.replaying import replaying
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.predictor import Predictor
+from stream_cp.api.replaying import replaying
+from stream_cp.api.training import labelled_rows, train_and_promote
 from stream_cp.reports import evaluation_charts
 from stream_cp.reports.evaluation import Trial, evaluate
 from stream_cp.reports.evaluation_page import write_evaluation
 from stream_cp.reports.replay_charts import Rolling, draw_timeline
 from stream_cp.reports.replay_page import write_replay
-from stream_cp.simulation.replay import Trace
 from stream_cp.settings.commands import Replaying
+from stream_cp.settings.given import Given
+from stream_cp.simulation.replay import Trace
 from stream_cp.store.store import Store
 from stream_cp.tables.table import Table
 
@@ -62,7 +63,7 @@ def folder(frame, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     frame.write_csv(folder / FILE)
     given = Given({"label": "label", "teacher": "linear", "student": "exact", "mondrian": True})
-    make(Table.from_frame(frame), Store(str(folder / "models")), given)
+    train_and_promote(Table.from_frame(frame), Store(str(folder / "models")), given)
     return folder
 
 
@@ -70,7 +71,9 @@ def folder(frame, tmp_path_factory):
 def trial(frame, folder):
     bundle = Store(str(folder / "models")).choose(None)
     rows = labelled_rows(Table.from_frame(frame), Given({"label": "label"}), bundle.model.schema)
-    return Trial.run(bundle.model, bundle.model, bundle.decider({}), rows, list(map(str, range(len(rows)))))
+    return Trial.run(
+        bundle.model, bundle.model, Predictor.of(bundle, {}).decider, rows, list(map(str, range(len(rows))))
+    )
 
 
 @pytest.fixture(scope="module")

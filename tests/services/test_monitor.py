@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_cp.adapt.handover import Examples
 from stream_cp.errors import UserError
 from stream_cp.model.columns import unpack
-from stream_cp.messages.internal import Examples
 from stream_cp.services.monitor.database import Database
-from stream_cp.services.monitor.service import Monitor
+from stream_cp.services.monitor.service import MonitorService
 from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.labels import Monitoring
 from stream_cp.store.live_model import LiveModel
@@ -31,7 +31,7 @@ class Rig:
 
     def open(self):
         self.database = Database(self.path, self.settings.disk_budget)
-        self.monitor = Monitor(self.database, self.store, TOPICS, self.settings)
+        self.monitor = MonitorService(self.database, self.store, TOPICS, self.settings)
 
     def restart(self, *, commit=True):
         if commit:

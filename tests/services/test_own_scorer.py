@@ -9,9 +9,8 @@ import pytest
 from stream_cp.messages.codec import JSON
 from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.own_scorer import OwnScorer
-from stream_cp.services.monitor.service import Monitor
+from stream_cp.services.monitor.service import MonitorService
 from stream_cp.settings.labels import OwnScoring
-from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Record
 from tests import pets
@@ -20,8 +19,8 @@ from tests.pets import TOPICS, decoded, label, on
 
 
 def monitor_of(store=None, database=None):
-    own = OwnScorer(LiveModel(store) if store else None, OwnScoring(own_scorer=True), JSON)
-    return Monitor(database or Database(None, 10**9), store, TOPICS, own=own)
+    own = OwnScorer(store, OwnScoring(own_scorer=True), JSON)
+    return MonitorService(database or Database(None, 10**9), store, TOPICS, own=own)
 
 
 def sets(coverage, count, start=0):

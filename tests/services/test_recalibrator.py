@@ -1,274 +1,147 @@
-"""The recalibrator, fed by the real scorer and monitor."""
+"""The recalibrator on records, fed by the real scorer and monitor: restarts, and bad input."""
 
-from dataclasses import replace
-from itertools import groupby
+from contextlib import closing
 
 import numpy as np
 import pytest
-from msgspec.structs import replace as revised
+from msgspec.structs import replace
 
+from stream_cp.adapt.handover import Examples
+from stream_cp.adapt.repair import retraining
+from stream_cp.adapt.repair.policy import State
 from stream_cp.errors import UserError
 from stream_cp.model.columns import pack
-from stream_cp.messages.internal import Examples
-from stream_cp.model.schema import Labelled, Rows
-from stream_cp.simulation.replay import replay
-from stream_cp.simulation.loop import TOPICS, Loop
-from stream_cp.simulation.stream import Stream
-from stream_cp.services.recalibrator import ladder
+from stream_cp.ops.lifecycle import Lifecycle
+from stream_cp.ops.topics import ensure_topics
+from stream_cp.services.recalibrator import runner
 from stream_cp.services.recalibrator.service import Recalibrator
-from stream_cp.adapt.repair.window import Window
-from stream_cp.settings.policy import Policy
-from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.repair import Repair
-from stream_cp.settings.tracking import Tracking
-from stream_cp.store.store import Store
-from stream_cp.training.train import train
+from stream_cp.simulation.loop import LoopSettings
+from stream_cp.simulation.replay import replay
 from stream_cp.transports.base import Record
-from tests.drifting import SCHEMA, Simulation
-
-NAMES = np.array(["ant", "bee", "cat", "dog"], dtype=object)
-
-
-def rows(count, seed, *, turn=0, prior=(1, 1, 1, 0), by_colour=False):
-    """Each class lifts one number, and `turn` changes which. With `by_colour`, new categories tell instead."""
-    rng = np.random.default_rng(seed)
-    truth = rng.choice(4, count, p=np.divide(prior, sum(prior)))
-    numbers = rng.standard_normal((count, 4)) + 3 * np.eye(4)[(truth + turn) % 4] * (not by_colour)
-    colours = (
-        NAMES[truth] + "-coloured" if by_colour else rng.choice(np.array(["red", "blue"], object), count)
-    )
-    return Labelled(SCHEMA, Rows(numbers, colours[:, None]), NAMES[truth])
-
-
-def trained_store(path, data=None, frozen=False, **recipe):
-    store, made = (
-        Store(str(path)),
-        train(data or rows(1500, 0), Recipe(**{"teacher": "linear"} | recipe), Policy()),
-    )
-    provenance = revised(made.provenance, frozen_teacher=frozen)
-    store.promote(store.add(made.model, provenance, made.teacher).version, reason="trained")
-    return store
-
-
-def steps(store, *parts, watching=Tracking(), train_delay=0, **repair):
-    labels = np.concatenate([part.labels for part in parts])
-    times = np.arange(len(labels), dtype=float)
-    features, ids = Rows.concatenate([part.rows for part in parts]), [f"e{n}" for n in range(len(labels))]
-    loop = Loop(watching=watching, repair=Repair(**repair), train_delay=train_delay)
-    return replay(Stream(SCHEMA, features, ids, labels, times, times + 200), store, loop)
-
-
-def run(*arguments, **settings):
-    *_, result = steps(*arguments, **settings)
-    return result
-
-
-def made(result):
-    """The rungs that were used, in order."""
-    return [step for step, _ in groupby(step for _, _, step in result.swaps)]
-
-
-def alerts(result, kind):
-    return [alert for _, alert in result.alerts if alert.kind == kind]
-
-
-def recovered(result):
-    # Three standard errors of a calibration made from 250 rows.
-    return result.trace.covered[-600:].mean() > 0.84 and result.trace.size[-600:].mean() < 1.25
-
+from tests.animals import NAMES, rows, stream_of, trained_store
+from tests.drifting import Simulation
+from tests.in_memory import Services
+from tests.pets import TOPICS, decoded
+from tests.transports.memory import MemoryTransport
 
 TURNED = rows(700, 1), rows(3000, 2, turn=1)
 
 
-def test_without_drift_nothing_is_said_and_nothing_changes(tmp_path):
-    result = run(trained_store(tmp_path), rows(6000, 1))
-    assert (result.alerts, result.swaps) == ([], [])
+def unlearnable():
+    """A third of the labels become random, so that coverage falls and no model does better."""
+    noisy = rows(6000, 2)
+    noisy.labels[::3] = np.random.default_rng(0).choice(NAMES[:3], 2000)
+    return rows(700, 1), noisy
 
 
-@pytest.mark.parametrize("train_delay", [0, 200])
-def test_after_a_sudden_drift_a_calibration_restores_coverage_and_a_refresh_small_sets(tmp_path, train_delay):
-    store = trained_store(tmp_path)
-    result = run(store, *TURNED, train_delay=train_delay, keep_versions=2)
-
-    assert made(result)[0] == "seal"
-    assert set(made(result)) == {"seal", "refresh"}
-    assert recovered(result)
-    assert len(alerts(result, "promotion")) <= 4 < len(result.swaps)
-    kept = [store.manifest(version) for version in store.versions()]
-    assert len(kept) <= 6
-    assert {manifest.guarantee for manifest in kept if manifest.step == "refresh"} == {"tracking"}
+def alerts_of(services, parts, between=lambda done: None):
+    """When each alert came, with its kind and repair step."""
+    found = []
+    for batch, records, now in stream_of(*parts).records(TOPICS, 50):
+        alerts = decoded(TOPICS.alerts, services.step(records, now))
+        found += [(batch.stop, alert["kind"], alert["details"].get("step")) for alert in alerts]
+        between(batch.stop)
+    return found
 
 
-@pytest.mark.parametrize(
-    "recipe",
-    [
-        {},
-        {"student": "exact"},
-        {"student": "forest"},
-        {"mondrian": True},
-        {"teacher": "online", "student": "exact"},
-    ],
-    ids=str,
-)
-def test_without_refresh_the_teacher_is_refitted(tmp_path, recipe):
-    store = trained_store(tmp_path, rows(600, 0), **recipe)
-    result = run(store, *TURNED, refresh=False)
-
-    assert made(result)[:2] == ["seal", "refit"]
-    assert recovered(result)
-    assert store.load(store.live().version).manifest.guarantee == "seal"
+def test_the_services_answer_as_the_loop_in_one_process_does(tmp_path):
+    stream, sets = stream_of(*TURNED), []
+    with closing(Services(trained_store(tmp_path / "services"))) as services:
+        for _, records, now in stream.records(TOPICS, 50):
+            sets += [each["set"] for each in decoded(TOPICS.predictions, services.step(records, now))]
+    results = replay(stream, trained_store(tmp_path / "loop"))
+    assert [each.set for result in results for each in result.predictions] == sets
 
 
-def test_with_tracking_off_every_model_has_a_calibration_of_its_own(tmp_path):
-    result = run(trained_store(tmp_path), *TURNED, watching=Tracking(track=False))
-    assert made(result) == ["seal", "refit"]
-    assert recovered(result)
+@pytest.mark.parametrize("retained", [1.0, 0.8], ids=["all examples", "the earliest expired"])
+def test_restarts_neither_revive_an_alarm_nor_reset_the_budget(tmp_path, retained):
+    settings = LoopSettings(repair=Repair(refresh=False, repair_budget=1))
+    steady, restarted = (Services(trained_store(tmp_path / name), settings) for name in "ab")
+
+    def restart(done):
+        if done % 500 == 0 and done > 1500:
+            restarted.restart_recalibrator(int((1 - retained) * min(len(restarted.examples), 40)))
+
+    expected = alerts_of(steady, unlearnable())
+    assert [alert[1:] for alert in expected].count(("refusal", "refit")) == 2, "one in each hour"
+    assert alerts_of(restarted, unlearnable(), restart) == expected
 
 
-@pytest.mark.parametrize(
-    ("frozen", "settings", "expected"),
-    [
-        (False, {"max_repair": "none"}, []),
-        (False, {"max_repair": "seal"}, ["seal"]),
-        (False, {"refresh": False, "repair_budget": 0}, ["seal"]),
-        (True, {}, ["seal"]),
-    ],
-)
-def test_a_model_that_may_not_learn_keeps_coverage_with_large_sets(tmp_path, frozen, settings, expected):
-    result = run(trained_store(tmp_path, frozen=frozen), *TURNED, **settings)
-
-    assert made(result) == expected
-    assert result.trace.covered[-1000:].mean() > 0.87
-    assert result.trace.size[-1000:].mean() > 2
+def test_a_proposed_calibration_is_not_proposed_again_after_a_restart(tmp_path):
+    services = Services(trained_store(tmp_path), LoopSettings(repair=Repair(approve=True, max_repair="seal")))
+    found = alerts_of(services, TURNED, lambda done: done % 500 or services.restart_recalibrator())
+    assert [kind for _, kind, _ in found].count("proposal") == 1
 
 
-def test_a_student_that_has_lost_touch_with_a_frozen_teacher_is_distilled_again(tmp_path):
-    store = trained_store(tmp_path, frozen=True)
-    good = store.load(store.live().version)
-    [layer] = good.model.student.layers
-    # Blind to the second and third numbers, the student does well only while the first class stands alone.
-    blind = replace(
-        good.model.student, layers=(layer._replace(weights=layer.weights * (np.arange(6) == 0)[:, None]),)
+def test_a_training_that_killed_the_process_is_reported_and_counts_against_the_budget(tmp_path, monkeypatch):
+    def killed(*_):
+        raise SystemExit
+
+    services = Services(trained_store(tmp_path), LoopSettings(repair=Repair(refresh=False)))
+    monkeypatch.setattr(retraining, "refit_teacher", killed)
+    with pytest.raises(SystemExit):
+        alerts_of(services, TURNED)
+    services.restart_recalibrator()
+
+    [alert] = decoded(TOPICS.alerts, services.step([], now=3000))
+
+    policy = services.recalibrator.policy
+    assert (alert["kind"], policy.state, len(policy.saved.retrained)) == (
+        "repair-failed",
+        State.BACKING_OFF,
+        1,
     )
-    model = replace(good.model, student=blind).recalibrated(
-        rows(500, 3, prior=(1, 0, 0, 0)), np.random.default_rng(0)
-    )
-    store.promote(store.add(model, good.manifest).version, reason="trained")
-
-    result = run(store, rows(700, 1, prior=(1, 0, 0, 0)), rows(3000, 2))
-
-    assert made(result)[:2] == ["seal", "distil"]
-    assert recovered(result)
+    assert "stopped in the middle of a training" in alert["seen"]
 
 
-@pytest.mark.parametrize("refresh", [True, False])
-def test_a_new_class_is_learnt(tmp_path, refresh):
+def test_a_bug_is_named_as_one_and_ends_the_process_which_then_backs_off(tmp_path, monkeypatch):
+    store, transport, settings = trained_store(tmp_path), MemoryTransport(), Repair()
+    alerts_of(services := Services(store, repairs=False), TURNED)
+    ensure_topics(transport, Pipeline(), "recalibrator")
+    transport.writer().send(services.examples)
+    monkeypatch.setattr("os.nice", lambda _: None)
+    monkeypatch.setattr("stream_cp.adapt.repair.repairer.recalibrate", lambda *_: np.ones(2) @ np.ones(3))
+
+    with pytest.raises(ValueError, match="matmul"):
+        runner.run_recalibrator(
+            lambda: Recalibrator(store, settings, Pipeline()),
+            transport,
+            Pipeline(),
+            Lifecycle(),
+            runner.RepairCounts(),
+        )
+
+    [alert] = decoded(TOPICS.alerts, transport.reader([TOPICS.alerts], {}).poll(10, 0))
+    assert (alert["kind"], alert["severity"]) == ("internal-error", "warning")
+    assert "a bug in stream-cp" in alert["action"]
+    assert Recalibrator(store, settings, Pipeline()).policy.state is State.BACKING_OFF
+
+
+def test_a_corrupt_policy_state_starts_afresh_and_a_newer_one_is_refused(tmp_path, caplog):
     store = trained_store(tmp_path)
-    result = run(store, rows(500, 1), rows(3500, 2, prior=(1, 1, 1, 1)), refresh=refresh)
-
-    assert store.manifest(store.live().version).classes == tuple(NAMES)
-    assert recovered(result)
-
-
-def test_new_categories_are_learnt(tmp_path):
-    assert recovered(run(trained_store(tmp_path), rows(500, 1), rows(2500, 2, by_colour=True)))
-
-
-def test_a_rare_class_that_drifts_is_repaired_under_mondrian(tmp_path):
-    prior = (49, 49, 2, 0)
-    store, later = (
-        trained_store(tmp_path, rows(8000, 0, prior=prior), mondrian=True),
-        rows(9000, 2, prior=prior),
-    )
-    rare = later.labels == "cat"
-    later.rows.numbers[rare] += [0, 0, -3, 3]
-
-    result = run(store, rows(1000, 1, prior=prior), later)
-
-    assert result.trace.covered[-4000:][rare[-4000:]].mean() > 0.8
-    assert result.trace.size[-1000:].mean() < 1.25
-
-
-def test_a_challenger_with_no_smaller_sets_is_refused(tmp_path):
-    noisy = rows(3000, 2)
-    noisy.labels[::3] = np.random.default_rng(0).choice(NAMES[:3], 1000)
-
-    result = run(trained_store(tmp_path), rows(700, 1), noisy, refresh=False)
-
-    assert made(result) == ["seal"]
-    assert 1 <= len(alerts(result, "refusal")) <= 2
-
-
-def test_a_failed_training_leaves_the_champion_serving(tmp_path, monkeypatch):
-    def fail(*_):
-        raise UserError("the teacher ran out of luck")
-
-    monkeypatch.setattr(ladder, "refit_teacher", fail)
-    result = run(trained_store(tmp_path), *TURNED, refresh=False)
-
-    assert made(result) == ["seal"]
-    assert "ran out of luck" in alerts(result, "repair-failed")[0].seen
-    assert len(alerts(result, "repair-failed")) <= 2
-
-
-@pytest.mark.parametrize("pinned", [False, True], ids=["approval", "pinned"])
-def test_where_a_person_decides_challengers_are_only_proposed(tmp_path, pinned):
-    store = trained_store(tmp_path)
-    first = store.promote(store.live().version, reason="by hand", pinned=pinned)
-    result = run(store, *TURNED, approve=not pinned)
-
-    assert store.live() == first
-    proposals = alerts(result, "proposal")
-    assert 2 <= len(proposals) <= 3
-    for proposal in proposals:
-        assert f"stream-cp models promote {proposal.model} --store {tmp_path}" in proposal.action
-        assert store.load(proposal.model).manifest.parent == first.version
-
-
-def test_a_model_promoted_by_somebody_else_is_followed_even_during_a_training(tmp_path):
-    store = trained_store(tmp_path)
-    theirs = train(rows(1500, 5, turn=1), Recipe(teacher="linear"), Policy())
-    version = store.add(theirs.model, theirs.provenance, theirs.teacher).version
-    for result in steps(store, *TURNED, rows(1000, 3, turn=2), train_delay=400):
-        if result.done == 1200:
-            store.promote(version, reason="theirs")
-
-    moves = store.history()
-    assert [move.reason for move in moves[:2]] == ["trained", "theirs"]
-    assert store.manifest(moves[2].version).parent == version
-
-
-def test_a_new_model_whose_own_outcomes_are_clearly_worse_is_rolled_back(tmp_path):
-    result = run(trained_store(tmp_path), rows(700, 1), rows(1500, 2, turn=1), rows(2000, 3), refresh=False)
-
-    [rollback] = alerts(result, "rollback")
-    assert made(result)[:3] == ["seal", "refit", "seal"]
-    versions = [version for _, version, _ in result.swaps]
-    before = versions[[step for _, _, step in result.swaps].index("refit") - 1]
-    assert versions[versions.index(rollback.model) + 1] == before
+    store.save_repair_state("stream-cp", b"{")
+    assert Recalibrator(store, Repair(), Pipeline()).policy.state is State.STEADY
+    assert "corrupt" in caplog.text
+    store.save_repair_state("stream-cp", b'{"format": 99}')
+    with pytest.raises(UserError, match=r"format 99.*upgrade"):
+        Recalibrator(store, Repair(), Pipeline())
 
 
 def test_garbage_and_rows_of_another_model_are_survived(tmp_path, caplog):
-    recalibrator = Recalibrator(trained_store(tmp_path), Repair(), TOPICS)
-    foreign = Simulation(0).run(500)
+    recalibrator, foreign = (
+        Recalibrator(trained_store(tmp_path), Repair(), Pipeline()),
+        Simulation(0).run(500),
+    )
     values = [
         b"junk",
         None,
         pack(Examples(foreign)),
-        pack(Examples(revised(foreign, numbers=np.ones((500, 9))))),
+        pack(Examples(replace(foreign, numbers=np.ones((500, 9))))),
     ]
 
-    assert recalibrator.handle([Record(TOPICS.examples, value) for value in values], now=0) == []
+    recalibrator.handle([Record(TOPICS.examples, value) for value in values])
+
     assert recalibrator.plan(now=0) is None
     assert caplog.text.count("skipped") == 2
-
-
-def test_the_window_keeps_the_latest_rows_and_takes_corrections():
-    window, outcomes = Window(1000), Simulation(0).run(5000)
-    outcomes = revised(outcomes, ids=np.arange(5000).astype(str).astype(object))
-    for start in range(0, 5000, 70):
-        window.add(outcomes[start : start + 70])
-    window.add(revised(outcomes[4500:4501], labels=np.array(["corrected"], object)))
-
-    assert window.span().ids.tolist() == outcomes.ids[-1000:].tolist()
-    assert window.span(4500).labels[0] == "corrected"

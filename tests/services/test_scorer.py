@@ -1,16 +1,19 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from stream_cp.adapt.handover import Control
+from stream_cp.adapt.predictor import Thresholds
 from stream_cp.errors import UserError
 from stream_cp.model.columns import pack, unpack
-from stream_cp.messages.internal import Control, Observations, Thresholds
-from stream_cp.simulation.stream import event_records
+from stream_cp.model.observations import Observations
 from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.scoring import EventFormat, Output
+from stream_cp.simulation.stream import event_records
 from stream_cp.store.live_model import LiveModel
 from stream_cp.transports.base import Record
 from tests import pets
@@ -40,13 +43,15 @@ def predictions(scorer, records):
     return decoded(TOPICS.predictions, scorer.handle(records, now=0))
 
 
-def steer(scorer, **control):
-    scorer.read_control([Record(TOPICS.control, pack(Control(**control))), Record(TOPICS.control, b"garbage")])
+def send_control(scorer, **control):
+    scorer.read_control(
+        [Record(TOPICS.control, pack(Control(**control))), Record(TOPICS.control, b"garbage")]
+    )
 
 
 @pytest.mark.parametrize("normalisation", ["top", "dempster", "yager"])
-def test_a_prediction_is_true_to_its_own_possibilities(live, normalisation):
-    found = predictions(Scorer(live, TOPICS, {"normalisation": normalisation}), events(300))
+def test_a_prediction_is_true_to_its_own_possibilities(store, normalisation):
+    found = predictions(Scorer(LiveModel(store, {"normalisation": normalisation}), TOPICS), events(300))
     for prediction in found:
         assert (
             " ".join(prediction)
@@ -130,19 +135,52 @@ def test_a_refused_model_raises_one_alert(store, live, scorer):
     assert (alert["kind"], alert["model"]) == ("model-refused", "9-00000000")
 
 
+@pytest.mark.parametrize(
+    ("overrides", "renamed", "cause"),
+    [
+        (
+            {"class_delta": {"fox": 0.01}},
+            None,
+            "--class-delta needs a model that is calibrated for each class",
+        ),
+        ({"costs": {"hunt": {"fox": 0, "*": 1}}}, ("cat", "dog", "wolf"), 'no class "fox"'),
+    ],
+)
+def test_a_swap_is_refused_for_whatever_a_start_is(tmp_path, overrides, renamed, cause):
+    store, made = pets.stocked(tmp_path, mondrian=True), pets.trained()
+    scorer = Scorer(live := LiveModel(store, overrides), TOPICS)
+    first, unfit = store.live().version, replace(made.model, classes=renamed or pets.CLASSES)
+    store.promote(version := store.add(unfit, made.provenance).version, reason="")
+
+    live.follow()
+    outputs = scorer.handle([event("e1")], now=0)
+
+    [alert], [prediction] = decoded(TOPICS.alerts, outputs), decoded(TOPICS.predictions, outputs)
+    assert (alert["kind"], alert["model"], prediction["model"]) == ("model-refused", version, first)
+    assert cause in alert["seen"]
+    with pytest.raises(UserError, match=cause):
+        LiveModel(store, overrides)
+
+
+def test_observations_hold_the_very_numbers_that_were_scored(scorer):
+    outputs = scorer.handle([event("e1", {"size": 1_700_000_001, "speed": 0.1})], now=0)
+    [record] = on(TOPICS.observations, outputs)
+    assert unpack(record.value, Observations).numbers.tolist() == [[1_700_000_001, 0.1]]
+
+
 def test_thresholds_apply_only_to_their_own_calibration(scorer):
     def wide(calibration):
         return (Thresholds(calibration, 7, np.array([0.1, 0.5]), np.array([[50.0, 40.0]])),)
 
-    steer(scorer, thresholds=wide("another"))
+    send_control(scorer, thresholds=wide("another"))
     assert [(found["revision"], len(found["set"])) for found in predictions(scorer, [event("e")])] == [(0, 1)]
-    steer(scorer, thresholds=wide(scorer.predictor.manifest.calibration))
+    send_control(scorer, thresholds=wide(scorer.predictor.model.calibration.id))
     assert [(found["revision"], len(found["set"])) for found in predictions(scorer, [event("e")])] == [(7, 3)]
 
 
 def test_sampling_and_auditing_pick_independent_shares(live):
     scorer = Scorer(live, TOPICS, output=Output(audit_share=0.5))
-    steer(scorer, share=0.5)
+    send_control(scorer, share=0.5)
     outputs = scorer.handle(events(4000), now=0)
     audited = {found["id"] for found in decoded(TOPICS.predictions, outputs) if found["audit"]}
     [observed] = [set(unpack(record.value, Observations).ids) for record in on(TOPICS.observations, outputs)]
@@ -157,17 +195,19 @@ def test_a_sparse_prediction_leaves_out_only_the_negligible(live, scorer):
         assert short == whole | {"possibility": kept, "sparse": 0.02}
 
 
-def test_a_rule_that_keeps_several_acts_lists_them(live):
-    scorer = Scorer(live, TOPICS, {"rule": "maximality", "review_cost": 0.05}, EventFormat(copy=("id",)))
+def test_a_rule_that_keeps_several_acts_lists_them(store):
+    scorer = Scorer(
+        LiveModel(store, {"rule": "maximality", "review_cost": 0.05}), TOPICS, EventFormat(copy=("id",))
+    )
     plain, doubtful = predictions(scorer, [event("a"), event("b", {"size": 0, "speed": 0.4})])
     assert (plain["decision"], plain["acts"], plain["fields"]) == ("cat", ["cat"], {"id": "a"})
     assert doubtful["decision"] is None
     assert "review" in doubtful["acts"]
 
 
-def test_settings_that_name_an_unknown_class_are_refused(live):
+def test_settings_that_name_an_unknown_class_are_refused(store):
     with pytest.raises(UserError, match='did you mean "cat"'):
-        Scorer(live, TOPICS, {"costs": {"adopt": {"cats": 1}}})
+        LiveModel(store, {"costs": {"adopt": {"cats": 1}}})
 
 
 def test_a_flood_of_dead_letters_raises_one_alert_and_a_trickle_none(scorer):

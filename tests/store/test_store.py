@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from stream_cp.errors import UserError
 from stream_cp.model.schema import Feature, Schema
+from stream_cp.store.files import UrlFiles
 from stream_cp.store.live_model import LiveModel
-from stream_cp.store.files import Files
 from stream_cp.store.store import Store
 from tests import pets
 from tests.broker import free_ports
@@ -67,8 +67,10 @@ def test_a_stored_model_answers_as_it_did(url):
     pets.stocked(url)
     store, rows = Store(url), pets.draw(50, 1).rows
     bundle = store.choose(None)
-    np.testing.assert_array_equal(bundle.model(rows, []).calibrated, pets.trained().model(rows, []).calibrated)
-    assert store.teacher(bundle.manifest) == pets.trained().teacher
+    np.testing.assert_array_equal(
+        bundle.model(rows, []).calibrated, pets.trained().model(rows, []).calibrated
+    )
+    assert store.teacher(bundle.manifest).dump() == pets.trained().teacher
     assert store.choose("1").version == bundle.version
 
 
@@ -91,14 +93,14 @@ def test_of_many_moves_at_once_one_wins(tmp_path):
 
 @pytest.mark.parametrize("writes", range(3))
 def test_a_write_that_dies_leaves_no_version(url, monkeypatch, writes):
-    store, create, left = pets.stocked(url), Files.create, iter(range(writes))
+    store, create, left = pets.stocked(url), UrlFiles.create, iter(range(writes))
 
     def dying(*arguments):
         if next(left, None) is None:
             raise OSError("the disk is full")
         return create(*arguments)
 
-    monkeypatch.setattr(Files, "create", dying)
+    monkeypatch.setattr(UrlFiles, "create", dying)
     with pytest.raises(OSError, match="full"):
         add(store)
     assert store.versions() == [store.live().version]
@@ -117,10 +119,10 @@ def test_pruning_keeps_the_live_model_its_fallback_and_what_a_person_trained(url
 def test_pruning_keeps_a_teacher_that_a_kept_model_needs(tmp_path):
     store, made = pets.stocked(tmp_path), pets.trained()
     refit = msgspec.structs.replace(made.provenance, step="refit", parent="1")
-    old, _ = (store.add(made.model, refit, b"teacher").version for _ in range(2))
+    old, _ = (store.add(made.model, refit, made.teacher).version for _ in range(2))
     store.promote(add(store, step="seal", parent=old, teacher_in=old), reason="")
     store.prune(keep=1)
-    assert store.teacher(store.choose(None).manifest) == b"teacher"
+    assert store.teacher(store.choose(None).manifest).dump() == made.teacher
 
 
 def rewrite(path, change):
@@ -144,14 +146,14 @@ def rewrite(path, change):
 def test_a_damaged_bundle_is_refused_by_name_while_the_champion_serves(tmp_path, damage, cause):
     store = pets.stocked(tmp_path)
     live, bad = LiveModel(store), add(store)
-    serving = live.bundle.version
+    serving = live.predictor.version
     damage(tmp_path / "models" / bad)
     store.promote(bad, reason="")
     live.follow()
-    assert live.bundle.version == serving
+    assert live.predictor.version == serving
     assert bad in live.refusal[1]
     assert cause in live.refusal[1]
-    assert LiveModel(store).bundle.version == serving
+    assert LiveModel(store).predictor.version == serving
 
 
 def test_a_bundle_with_other_features_is_refused(tmp_path):
@@ -160,7 +162,7 @@ def test_a_bundle_with_other_features_is_refused(tmp_path):
     schema = Schema((Feature("weight", "number"), *pets.SCHEMA.features[1:]))
     store.promote(add(store, replace(pets.trained().model, schema=schema)), reason="")
     live.follow()
-    assert live.bundle.model.schema == pets.SCHEMA
+    assert live.predictor.model.schema == pets.SCHEMA
     assert "size, weight" in live.refusal[1]
 
 

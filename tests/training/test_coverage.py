@@ -119,4 +119,6 @@ def test_real_files_as_published_are_covered(shared_data, file, label, most):
     model, events = train(data[:most], Recipe(), Policy()).model, data[most:]
     for delta in (0.05, 0.1):
         coverage = (true_p_values(model, events) > delta).mean()
-        assert coverage == pytest.approx(1 - delta, abs=tolerance(delta, model.calibration.rows[0], len(events)))
+        assert coverage == pytest.approx(
+            1 - delta, abs=tolerance(delta, model.calibration.rows[0], len(events))
+        )

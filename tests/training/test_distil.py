@@ -10,9 +10,9 @@ from stream_cp.settings.recipe import Recipe
 from stream_cp.training.adam import Adam, descend
 from stream_cp.training.distil import distil, redistil
 from stream_cp.training.fidelity import fidelity, r_squared
+from stream_cp.training.fit_teacher import fit_teacher
 from stream_cp.training.growth import with_categories, with_classes
 from stream_cp.training.ramps import with_ramps
-from stream_cp.training.fit_teacher import fit_teacher
 from stream_cp.training.train import train
 from stream_cp.training.transfer import blends
 from tests.training.samples import blobs, checkers, customers, of_numbers, p_values

@@ -7,11 +7,11 @@ from sklearn.linear_model import LogisticRegression
 from stream_cp.errors import UserError
 from stream_cp.model.packed import pack
 from stream_cp.model.schema import Labelled, Rows
+from stream_cp.model.teachers.storing import dump_teacher, load_teacher
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.store.store import Store
 from stream_cp.training.fit_teacher import fit_teacher, refit_teacher
-from stream_cp.model.teachers.storing import dump_teacher, load_teacher
 from stream_cp.training.train import train
 from tests.training import factories
 from tests.training.samples import blobs, customers, p_values
@@ -34,7 +34,7 @@ def test_every_teacher_learns_and_comes_back_from_the_store_as_it_went_in(name, 
     trained = train(DATA, Recipe(teacher=name, student="exact"), Policy(), calibration=CALIBRATION)
     store = Store(str(tmp_path))
     bundle = store.load(store.add(trained.model, trained.provenance, trained.teacher).version)
-    teacher = load_teacher(store.teacher(bundle.manifest), bundle.manifest.recipe, DATA.schema, ("no", "yes"))
+    teacher = store.teacher(bundle.manifest)
     assert accuracy(bundle.model) > 0.65
     assert bundle.manifest.frozen_teacher == ("fitted" in name)
     np.testing.assert_array_equal(p_values(bundle.model, EVENTS), p_values(trained.model, EVENTS))

@@ -45,7 +45,9 @@ def test_auto_takes_trees_only_where_they_are_better():
 def test_the_parts_of_a_split_are_apart_and_ordered_ones_follow_in_time(rows):
     data = of_numbers(np.arange(rows, dtype=float)[:, None], np.arange(rows) % 2)
     for ordered in (True, False):
-        fit, validation, calibration, held_out, _ = split(data, None, np.random.default_rng(0), ordered=ordered)
+        fit, validation, calibration, held_out, _ = split(
+            data, None, np.random.default_rng(0), ordered=ordered
+        )
         positions = [
             *fit,
             *validation,
@@ -192,7 +194,9 @@ def test_logged_probabilities_are_distilled_and_calibrated():
 @pytest.mark.parametrize("first", [0, 400])
 def test_rows_given_for_both_training_and_calibration_serve_only_one(first):
     data = of_numbers(np.arange(600, dtype=float)[:, None], np.arange(600) % 2)
-    fit, validation, calibration, _, warning = split(data, data[first:], np.random.default_rng(0), ordered=False)
+    fit, validation, calibration, _, warning = split(
+        data, data[first:], np.random.default_rng(0), ordered=False
+    )
     assert sorted([*fit, *validation, *calibration.rows.numbers[:, 0]]) == list(range(600))
     assert f"{600 - first} rows are both" in warning
 

@@ -116,8 +116,7 @@ class RefreshTrial(Struct):
         verdict = context.gate.judge(restarted.latest(rounds), self.learner.latest(rounds), Bar.BETTER)
         finished = rounds >= context.parameters.refresh.trial_rounds
         # Neighbouring events are alike, so a short record flatters a learner that knows only the latest of them.
-        proven = finished and (restarted.since is None or context.parameters.refresh.lenient)
-        if verdict.passed and (proven or verdict.knows_more or _is_large(verdict, context)):
+        if verdict.passed and (finished or verdict.knows_more or _is_large(verdict, context)):
             self.learner, self.restarted = restarted, None
         elif finished:
             self.restarted = None

@@ -1,10 +1,11 @@
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
+from stream_cp.adapt.feedback import FeedbackState
 from stream_cp.maths.conformal import P_UNITS
-from stream_cp.services.monitor.watch import Watch
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.tracking import Tracking
 from tests.drifting import Simulation, labels_to_alarm
@@ -37,16 +38,16 @@ def test_a_model_that_is_wrong_from_its_first_label_raises_an_alarm():
     assert kinds(simulation) == ["coverage"]
 
 
-def test_an_alarm_is_raised_once_and_stands_from_its_onset_until_the_trouble_has_passed():
+def test_an_alarm_is_raised_once_and_stands_from_its_onset_until_the_drift_has_passed():
     simulation = Simulation(0)
     simulation.run(3000, delay=0)
     outcomes = simulation.run(6000, delay=0, flipped=0.3)
 
     assert within_sampling_error(outcomes.raw_covered, 0.9), "tracking hides nothing from the alarms"
     assert kinds(simulation) == ["coverage"]
-    assert simulation.watch.standing[0].onset == pytest.approx(6000, abs=100)
+    assert simulation.standing[0].onset == pytest.approx(6000, abs=100)
     simulation.run(6000, batch=500)
-    assert simulation.watch.standing == ()
+    assert simulation.standing == ()
 
 
 def test_a_class_that_fails_is_named_while_the_total_looks_fine():
@@ -76,13 +77,17 @@ def test_an_unknown_class_raises_an_alarm_and_leaves_the_thresholds_alone():
     assert within_sampling_error(outcomes.raw_covered[outcomes.truth >= 0], 0.9)
 
 
-def test_the_early_warning_names_the_feature_that_moved_and_asks_for_no_repair():
+def test_the_shift_alarm_names_the_feature_that_moved_and_asks_for_no_repair():
     simulation = Simulation(0)
     simulation.run(1500, batch=50)
     simulation.run(600, batch=50, moved=1.5)
 
     [(_, alarm)] = simulation.alarms
-    assert (alarm.kind, list(simulation.watch.drifting), simulation.watch.standing) == ("shift", ["c"], ())
+    assert (alarm.kind, list(simulation.feedback.shifted_features), simulation.standing) == (
+        "shift",
+        ["c"],
+        (),
+    )
     assert '"c"' in alarm.seen
 
 
@@ -101,7 +106,7 @@ def test_labels_in_bursts_of_ten_thousand_raise_no_alarm_and_upset_no_burst(seed
         assert burst.raw_covered.mean() > 0.85
         for start in range(0, 10_000, 1000):
             simulation.learn(burst[start : start + 1000])
-            simulation.thresholds = simulation.watch.thresholds()
+            simulation.publish()
     assert kinds(simulation) == []
 
 
@@ -126,8 +131,7 @@ def test_a_new_calibration_repays_the_misses_of_the_one_before():
     for outcomes in simulation.late:
         simulation.learn(outcomes)
     simulation.late.clear()
-    calibration = replace(simulation.calibration, id="another")
-    simulation.watch = Watch(simulation.manifest, calibration, Tracking(), [simulation.watch])
+    simulation.calibration = replace(simulation.calibration, id="another")
     simulation.thresholds = None
 
     after = simulation.run(8000)
@@ -152,9 +156,45 @@ def test_a_flood_of_empty_sets_is_stopped_before_its_labels_come():
 
 def test_a_revision_is_published_only_after_something_is_learnt():
     simulation = Simulation(0)
-    assert simulation.watch.thresholds() is None
-    simulation.run(300)
-    assert simulation.watch.thresholds().revision == simulation.thresholds.revision == 2
+    simulation.run(100)
+    assert simulation.thresholds is None
+    simulation.run(200)
+    published = simulation.thresholds
+    simulation.run(200, delay=10_000)
+    assert simulation.thresholds is published
+
+
+def test_after_a_loss_of_state_the_next_revision_outranks_the_one_that_scorers_hold():
+    simulation = Simulation(0)
+    simulation.run(1000)
+    held, simulation.state = simulation.thresholds.revision, FeedbackState()
+    simulation.restart()
+    simulation.run(100)
+    assert simulation.thresholds.revision > held
+
+
+@pytest.mark.parametrize("stragglers", [1, 100])
+def test_a_few_very_late_labels_leave_the_feedback_delay_as_it_was(stragglers):
+    simulation = Simulation(0)
+    _, held_back = simulation.score(*simulation.draw(stragglers))
+    simulation.run(20_000, batch=200, delay=200)
+    before = simulation.feedback.tracker.feedback_delay
+    simulation.learn(held_back)
+    assert simulation.feedback.tracker.feedback_delay == before == pytest.approx(400, rel=0.05)
+
+
+def test_late_outcomes_of_many_earlier_calibrations_never_evict_the_one_that_serves():
+    simulation = Simulation(0)
+    simulation.run(1500, flipped=0.4)
+    published, alarms = simulation.thresholds, simulation.standing
+    for number in range(10):
+        outcomes = simulation.score(*simulation.draw(10))[1]
+        source = msgspec.structs.replace(outcomes.source, calibration=f"earlier{number}")
+        simulation.learn(msgspec.structs.replace(outcomes, source=source))
+    simulation.publish()
+    assert simulation.standing == alarms != ()
+    assert simulation.thresholds is published
+    assert len(simulation.state.calibrations) == len(simulation.state.tracker.recent) == 4
 
 
 def test_with_tracking_off_nothing_is_published_but_alarms_are_raised():
@@ -164,20 +204,16 @@ def test_with_tracking_off_nothing_is_published_but_alarms_are_raised():
 
 
 @pytest.mark.parametrize("batch", [1, 100])
-def test_a_restored_watch_goes_on_as_if_nothing_had_happened(batch):
+def test_restored_state_goes_on_as_if_nothing_had_happened(batch):
     steady, restarted = (Simulation(0, 4, mondrian=True, policy=Policy(delta=0.125)) for _ in range(2))
     for flipped in (0, 0, 0.6, 0.6):
         for simulation in (steady, restarted):
             simulation.run(min(30 * batch, 400), batch=batch, delay=0, flipped=flipped)
-        saved, restarted.watch = (
-            restarted.watch.state(),
-            Watch(restarted.manifest, restarted.calibration, Tracking()),
-        )
-        restarted.watch.restore(saved)
+        restarted.restart()
 
     assert (
         [(at, alarm.seen) for at, alarm in restarted.alarms]
         == [(at, a.seen) for at, a in steady.alarms]
         != []
     )
-    assert np.array_equal(restarted.watch.thresholds().scores, steady.thresholds.scores)
+    assert np.array_equal(restarted.thresholds.scores, steady.thresholds.scores)

@@ -30,3 +30,14 @@ def test_time_passes_on_an_idle_stream_and_a_record_from_the_future_does_not_hur
     wall[0] += 7
     merge.poll()
     assert merge.now == 1007
+
+
+def test_one_timestamp_that_is_days_ahead_of_an_old_stream_moves_the_time_only_until_the_next():
+    transport = MemoryTransport()
+    transport.ensure_topics([Topic("labels")], create=True)
+    reader, times = MergedReader({transport.reader(["labels"], {}): 10}, {}, 0, lambda: 1e9), []
+    for time in (100, 500_000, 102):
+        transport.writer().send([Record("labels", b"", time=time)])
+        reader.poll()
+        times.append(reader.now)
+    assert times == [100, 500_000, 102]

@@ -8,9 +8,9 @@ from scipy.stats import betabinom
 from stream_cp.maths.belief import normalise
 from stream_cp.maths.conformal import p_values
 from stream_cp.maths.scores import Score, ScoreName
+from stream_cp.model.calibration import MAX_KNOTS, Calibration
 from stream_cp.model.model import Model, calibrate_student
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
-from stream_cp.model.calibration import MAX_KNOTS, Calibration
 
 DELTAS = np.array([0.01, 0.05, 0.1, 0.2, 0.5])
 every_score = pytest.mark.parametrize("name", get_args(ScoreName))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from stream_cp.adapt.parameters import TrackerParameters
+from stream_cp.adapt.tracker import LEVELS, MissDebts, RecentScores
 from stream_cp.maths.conformal import round_up
-from stream_cp.adapt.tracker import LEVELS, Ledger, Recent
 from stream_cp.maths.tracking import tracked_p_values
 
 GRID = np.array(LEVELS)
@@ -26,17 +27,19 @@ def test_a_p_value_is_above_a_level_exactly_when_the_score_is_within_its_thresho
 
 def track(scores, delay, batch=50):
     """The emitted p-values, when the calibration takes the scores to be standard logistic."""
-    ledger, recent, calibrated = Ledger(), Recent.start(1), np.log(1 / GRID - 1)[None]
-    accounts, thresholds, p = ledger.accounts([""]), calibrated, np.empty(len(scores))
+    parameters, table, late = TrackerParameters(), np.log(1 / GRID - 1)[None], delay + batch
+    debts, recent = MissDebts(), RecentScores.start(1, parameters)
+    rows, thresholds, p = debts.rows([""]), table, np.empty(len(scores))
     for start in range(0, len(scores), batch):
-        p[start : start + batch] = tracked_p_values(scores[start : start + batch, None], GRID, thresholds)[
-            :, 0
-        ]
+        now = slice(start, start + batch)
+        p[now] = tracked_p_values(scores[now, None], GRID, thresholds)[:, 0]
         if start >= delay:
             due, groups = slice(start - delay, start - delay + batch), np.zeros(batch, int)
-            ledger.learn(groups, p[due], delay + batch)
-            recent.learn(groups, scores[due], ledger.late(accounts))
-            thresholds = ledger.thresholds(accounts, recent.estimate(GRID, calibrated, ledger.late(accounts)))
+            debts.learn(groups, p[due], late, parameters)
+            recent.learn(groups, scores[due], delays := debts.delays(rows, late))
+            thresholds = debts.thresholds(
+                rows, recent.estimate(GRID, table, delays, parameters), late, parameters
+            )
             assert (np.diff(thresholds) <= 0).all()
     return p
 

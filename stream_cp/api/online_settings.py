@@ -1,0 +1,48 @@
+"""The online estimator's keyword arguments, checked as soon as they are given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stream_cp.api import arguments, inputs
+from stream_cp.errors import UserError
+from stream_cp.model.teachers.own import is_fitted
+from stream_cp.model.teachers.trust import is_factory
+from stream_cp.settings.commands import Replaying
+from stream_cp.settings.given import Given
+from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.repair import Repair
+from stream_cp.settings.scoring import Output
+from stream_cp.settings.tables import Columns
+from stream_cp.settings.tracking import Tracking
+from stream_cp.training.fit_teacher import find_classifier
+
+_GROUPS = (Policy, Recipe, Replaying, Columns, Output, Monitoring, Tracking, Repair)
+_ONLY_IN_REPLAY = {
+    "label": "labels are given to learn_one and learn_label",
+    "id": "an id is given to answer_one",
+    "label_delay": "a label is as late as the call to learn_label",
+    "train_delay": "the estimator trains within the call",
+    "event_time": "give time= with each event",
+    "label_time": "give time= with each label",
+    "approve": "nobody can promote a model that is held in memory",
+}
+
+
+def checked(settings: Mapping[str, Any], teacher: Any, *, has_calibration: bool) -> Given:
+    """Whatever can be refused now is, because the first training is a whole warm-up away."""
+    for name in settings.keys() & _ONLY_IN_REPLAY:
+        raise UserError(f'"{name}" is a setting of replay, and not of the estimator: {_ONLY_IN_REPLAY[name]}')
+    own = inputs.own_teacher(teacher)
+    if own is None and not is_factory(teacher):
+        with arguments.errors_without_flags():
+            find_classifier(teacher)
+    # Whether a river classifier has learnt anything shows only once there are rows to ask it about.
+    if hasattr(own, "predict_proba") and is_fitted(own) and not has_calibration:
+        raise UserError(
+            "this teacher is already fitted and may have seen the warm-up's rows; "
+            "give labelled rows that it never saw, as calibration=(X, y)"
+        )
+    named = {"teacher": teacher} if own is None else {}
+    return arguments.given({**settings, **named}, *_GROUPS, without=_ONLY_IN_REPLAY)
