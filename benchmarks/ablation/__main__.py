@@ -60,7 +60,7 @@ def print_mechanisms(names, results, seeds):
         return values(variant, stream, figure) - values("whole", stream, figure)
 
     def noise(stream, figure):
-        """The standard error of a change. Few seeds give a poor one, so it is also held to its median over mechanisms."""
+        """The standard error of a change. Few seeds give a poor one, so it is at least the mechanisms' median."""
         spreads = {name: change(name, stream, figure).std(ddof=1) for name in names}
         typical = np.median([spread for spread in spreads.values() if spread] or [0])
         return {name: max(spread, typical) / len(seeds) ** 0.5 for name, spread in spreads.items()}

@@ -112,22 +112,29 @@ class Gate:
         return float(np.std([new.size(sample) - old.size(sample) for sample in samples], ddof=1))
 
     def _harmed(self, new: "_Matched", old: "_Matched") -> str | None:
-        """A class that the candidate fails, and would serve worse than its rival even with sets as large.
+        """A class that the candidate fails, and that its rival serves clearly better with sets of the same size.
 
-        A weak model covers a hard class merely by having large sets, which is no reason to keep it.
+        The sizes are made equal because a weak model covers a hard class merely by having large sets.
         """
-        parameters, rival_sets = self.parameters, old.sets()
-        known, missed_by_rival = new.truth >= 0, old.missed(rival_sets)
-        missed, still_missed = new.missed(new.sets()), new.missed(new.sets(at_least=int(rival_sets.sum())))
-        rows, misses, lost, won = (
-            np.bincount(new.truth[known & which], minlength=len(new.classes))
-            for which in (known, missed, still_missed & ~missed_by_rival, missed_by_rival & ~still_missed)
-        )
+        parameters, sets, rival_sets = self.parameters, new.sets(), old.sets()
+        smaller, larger = sorted((int(sets.sum()), int(rival_sets.sum())))
+
+        def by_class(which: Bools) -> Ints:
+            return np.bincount(new.truth[(new.truth >= 0) & which], minlength=len(new.classes))
+
+        def worse(own: Bools, rival: Bools) -> Bools:
+            """McNemar's test, on the rows of each class that only one of the two models covers."""
+            missed, missed_by_rival = new.missed(own), old.missed(rival)
+            lost, won = by_class(missed & ~missed_by_rival), by_class(missed_by_rival & ~missed)
+            return lost - won > parameters.worse_share * rows + parameters.worse_errors * np.sqrt(lost + won)
+
+        rows, misses = by_class(new.truth >= 0), by_class(new.missed(sets))
         # A class that was covered more than was promised may give some of that up.
         failed = misses > parameters.failed_class * new.deltas * rows
-        # This is McNemar's test, on the rows of each class that only one of the two models covers.
-        worse = lost - won > parameters.worse_share * rows + parameters.worse_errors * np.sqrt(lost + won)
-        return next((new.classes[index] for index in np.flatnonzero(failed & worse)), None)
+        # Large sets can hold a class that the candidate has given up, so such a class is compared at small ones too.
+        given_up = (misses > parameters.given_up_class * rows) & worse(sets, old.sets(smaller))
+        harmed = failed & (given_up | worse(new.sets(larger), rival_sets))
+        return next((new.classes[index] for index in np.flatnonzero(harmed)), None)
 
 
 class _Matched:
@@ -148,13 +155,13 @@ class _Matched:
         # An emitted set always holds the top class.
         return float(np.maximum(within.sum(axis=1, dtype=np.int16).take(rows, axis=1), 1).mean())
 
-    def sets(self, at_least: int = 0) -> Bools:
-        """Classes × rows: the sets at δ, widened if need be until they have so many members in all."""
+    def sets(self, members: int = 0) -> Bools:
+        """Classes × rows: the sets at δ, or those made wider or narrower to have so many members in all."""
         every = np.arange(len(self.truth))
         excess = self._scores - self._thresholds(every, (1,)).T
         excess[self._scores.argmin(axis=0), every] = -np.inf
-        last = min(at_least, excess.size) - 1
-        return np.asarray(excess <= (max(np.partition(excess.ravel(), last)[last], 0) if at_least else 0))
+        last = min(members, excess.size) - 1
+        return np.asarray(excess <= (np.partition(excess.ravel(), last)[last] if members else 0))
 
     def missed(self, sets: Bools) -> Bools:
         return np.asarray(~sets[self.truth, np.arange(len(self.truth))] | (self.truth < 0))

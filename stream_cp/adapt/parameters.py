@@ -84,6 +84,8 @@ class GateParameters(Struct, frozen=True):
     """A model is clearly worse, overall or for a class, if it loses by this share and `worse_errors` on top."""
     failed_class: float = 3.0
     """A class is harmed only if it is missed this many times as often as its δ allows."""
+    given_up_class: float = 0.5
+    """A class counts as given up if it is missed more often than this, that is, more often than it is covered."""
 
 
 class RefreshParameters(Struct, frozen=True):

@@ -38,14 +38,14 @@ class _Counts(Struct):
                 own[name] = own.get(name, 0) + count
         self.total += other.total
 
-    def fade(self) -> None:
-        """Scales the counts down to `_MEMORY` labels once they are twice that, and drops names that hardly came."""
-        if (factor := _MEMORY / self.total) < 0.5:
+    def fade(self, memory: int) -> None:
+        """Scales the counts down to `memory` labels once they are twice that, and drops names that hardly came."""
+        if (factor := memory / self.total) < 0.5:
             self.labels, self.predictions = (
                 {name: factor * count for name, count in counts.items() if count > 1}
                 for counts in (self.labels, self.predictions)
             )
-            self.total = _MEMORY
+            self.total = memory
 
 
 class StuckLabels(Struct):
@@ -53,8 +53,10 @@ class StuckLabels(Struct):
     """Of the labels before the run."""
     run: _Counts = field(default_factory=_Counts)
     """Of the labels since one class began to take nearly all of them."""
+    latest: _Counts = field(default_factory=_Counts)
+    """Of the end of that run. A model that learns it predicts one class and then another, which in sum looks mixed."""
     name: str | None = None
-    """That class, or None if there is no run."""
+    """The class of the run, or None if there is no run."""
     overdue: float = 0.0
     evidence: str | None = None
     """While the labels count as stuck, what shows it."""
@@ -71,11 +73,14 @@ class StuckLabels(Struct):
         change = own * (1 - usual) - _OTHER_LABEL_COST * (batch.total - own)
         self.overdue = min(self.overdue + change, _MOST_OVERDUE)
         self.run.add(batch)
+        self.latest.add(batch)
+        self.latest.fade(_BATCH)
         if self.overdue <= 0 or name in confirmed:
             # Stuck labels say nothing of what is usual.
             self.usual.add(self.run if self.evidence is None or name in confirmed else batch)
-            self.usual.fade()
-            self.run, self.name, self.overdue, self.evidence = _Counts(), None, 0.0, None
+            self.usual.fade(_MEMORY)
+            self.run, self.latest = _Counts(), _Counts()
+            self.name, self.overdue, self.evidence = None, 0.0, None
         elif self.evidence is None and self.overdue >= _OVERDUE and not self._gathered(classes):
             total = self.run.total
             self.evidence = (
@@ -85,10 +90,11 @@ class StuckLabels(Struct):
             )
 
     def _gathered(self, classes: int) -> bool:
-        for name, count in self.run.predictions.items():
-            usual = self._usual_share(self.usual.predictions, name, classes)
-            if count / self.run.total > usual + _GATHERED * (1 - usual):
-                return True
+        for counts in (self.run, self.latest):
+            for name, count in counts.predictions.items():
+                usual = self._usual_share(self.usual.predictions, name, classes)
+                if count / counts.total > usual + _GATHERED * (1 - usual):
+                    return True
         return False
 
     def _usual_share(self, counts: dict[str, float], name: str, classes: int) -> float:

@@ -196,6 +196,8 @@ class Tracker:
         return self.state.delays.quantile(self._parameters.delay_quantile) or 0.0
 
     def observe(self, observations: Observations, model: ModelInfo) -> None:
+        # After a loss of state, scorers hold a revision that is ahead of the count, and the next must outrank it.
+        self.state.labels = max(self.state.labels, observations.source.revision)
         self.state.first_used.setdefault(model.calibration.id, self.state.labels)
         # Under Mondrian an empty set is a miss too, but only its label can say of which group.
         if not model.calibration.mondrian:
@@ -204,7 +206,6 @@ class Tracker:
     def learn(self, outcomes: Outcomes, groups: Groups, model: ModelInfo) -> None:
         state, parameters, source = self.state, self._parameters, outcomes.source
         used_from = source.revision or state.first_used.setdefault(source.calibration, state.labels)
-        # After a loss of state, scorers hold a revision that is ahead of the count, and the next must outrank it.
         state.labels = max(state.labels, source.revision) + len(outcomes)
         memory = max(parameters.delay_memory, 2 * self.feedback_delay)
         state.delays.add([state.labels - used_from], memory, repeats=len(outcomes))

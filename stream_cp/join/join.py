@@ -30,9 +30,9 @@ _DELAY_MEMORY = 50_000
 _MATURITY_MARGIN = 1.25
 """A learnt maturity is this many times the wait that 99% of labels come within, as waits vary from day to day."""
 _OUTLIER_RATIO = 4
-"""That wait counts as at most this many times the one that 90% come within.
+"""A wait is left out of that if it is over this many times the one that 90% come within.
 
-The two differ by a factor of 2 for exponential waits, and 2.8 for log-normal ones with σ = 1. So the limit leaves
+Those two percentiles differ by a factor of 2 for exponential waits, and 2.8 for log-normal ones with σ = 1. So the limit leaves
 ordinary delays alone, while up to a tenth of the labels can be as late as they like without holding up the rest.
 """
 _BLOCK_EVENTS, _RELEASE_BLOCKS = 256, 16
@@ -94,10 +94,10 @@ class Join:
         """How long an event waits before it counts."""
         if self.settings.maturity is not None:
             return self.settings.maturity
-        most, nearly_all = self.state.waits.quantile(0.9), self.state.waits.quantile(0.99)
-        if most is None or nearly_all is None:
+        if (most := self.state.waits.quantile(0.9)) is None:
             return self.settings.wait
-        return min(_MATURITY_MARGIN * min(nearly_all, _OUTLIER_RATIO * most), self.settings.wait)
+        nearly_all = self.state.waits.quantile(0.99, at_most=_OUTLIER_RATIO * most) or most
+        return min(_MATURITY_MARGIN * nearly_all, self.settings.wait)
 
     @property
     def used_bytes(self) -> int:

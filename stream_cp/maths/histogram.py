@@ -17,7 +17,7 @@ class FadingHistogram(msgspec.Struct):
         fading = np.exp(-len(bins) * repeats / memory)
         self.weights = self.weights * fading + repeats * np.bincount(bins, minlength=len(_EDGES))
 
-    def quantile(self, share: float) -> float | None:
-        """None until a value has been added."""
-        total = self.weights.cumsum()
+    def quantile(self, share: float, at_most: float = np.inf) -> float | None:
+        """Among the values up to `at_most`. None if there are none."""
+        total = (self.weights * (at_most >= _EDGES)).cumsum()
         return float(_EDGES[total.searchsorted(share * total[-1])]) if total[-1] else None

@@ -40,6 +40,12 @@ class Encoder:
     ramp_starts: Floats = field(default_factory=lambda: np.empty(0, np.float32))
     ramp_slopes: Floats = field(default_factory=lambda: np.empty(0, np.float32))
 
+    def __post_init__(self) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            widest = (np.abs(self.low - self.centre) + np.abs(self.high - self.centre)) * np.abs(self.gain)
+        if not (widest <= np.finfo(np.float32).max).all():
+            raise ValueError("its encoder would scale a number past what float32 can hold")
+
     @classmethod
     def fit(cls, rows: Rows) -> Self:
         numbers = rows.numbers[:: 1 + rows.numbers.size // _SAMPLE_CELLS].astype(np.float64)

@@ -136,7 +136,7 @@ def test_a_student_that_has_lost_touch_with_a_frozen_teacher_is_distilled_again(
 @pytest.mark.parametrize("refreshing", [True, False])
 def test_a_new_class_is_learnt(tmp_path, refreshing):
     store = trained_store(tmp_path)
-    result = run(store, rows(500, 1), rows(3500, 2, prior=(1, 1, 1, 1)), refreshing=refresh)
+    result = run(store, rows(500, 1), rows(3500, 2, prior=(1, 1, 1, 1)), refresh=refreshing)
 
     assert store.manifest(store.live().version).classes == tuple(NAMES)
     assert recovered(result)

@@ -46,7 +46,7 @@ def test_a_few_labels_that_really_are_hours_late_do_not_hold_up_the_others(tmp_p
     stream.labels[::20] = None
     result = last(stream, trained_store(tmp_path), repair=TRACKING_ALONE)
     assert result.status.labels.p99_delay > 6000
-    assert result.status.labels.maturity < 1000
+    assert result.status.labels.maturity < 150
     assert np.nanmean(result.trace.covered[7000:]) > 0.85
 
 

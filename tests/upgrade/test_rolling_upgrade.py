@@ -30,7 +30,7 @@ def count(monitor, name):
 
 @pytest.mark.parametrize("order", [("monitor", "score"), ("score", "monitor")], ids="-then-".join)
 def test_the_loop_goes_on_from_what_an_earlier_release_stored(kafka, tmp_path, released, order):
-    with Deployment(kafka, tmp_path) as deployment:
+    with Deployment(kafka, tmp_path, environment={"STREAM_CP_MATURITY": "1s"}) as deployment:
         table = pets.write_csv(tmp_path / "pets.csv", pets.draw(3000))
         deployment.run("train", table, "--label", "pet", "--teacher", "linear", environment=released)
         deployment.create_topics()
