@@ -32,8 +32,8 @@ _MATURITY_MARGIN = 1.25
 _OUTLIER_RATIO = 4
 """A wait is left out of that if it is over this many times the one that 90% come within.
 
-Those two percentiles differ by a factor of 2 for exponential waits, and 2.8 for log-normal ones with σ = 1. So the limit leaves
-ordinary delays alone, while up to a tenth of the labels can be as late as they like without holding up the rest.
+Those two percentiles differ by a factor of 2 for exponential waits, and 2.8 for log-normal ones with σ = 1. So
+ordinary delays are kept, while up to a tenth of the labels can be as late as they like without holding up the rest.
 """
 _BLOCK_EVENTS, _RELEASE_BLOCKS = 256, 16
 """A slow stream comes in many small batches. To save work, neighbours are stored and released together."""
