@@ -32,6 +32,7 @@ _LONGER = {
     "stragglers": 10_000,
     "mondrian": 20_000,
     "twice": 18_000,
+    "tied": 15_000,
     "selective": 30_000,
 }
 
@@ -48,15 +49,15 @@ class Case:
         return Store(MemoryFiles(dict(self.files)))
 
 
-def _world(seed, moved, prior=None):
+def _world(seed, moved, prior=None, signal=2.2):
     """Gaussian classes. `moved` says for each event how far their centres have turned to other places, from 0 to 1."""
     rng, moved = np.random.default_rng(seed), np.concatenate([np.zeros(WARMUP), moved])
     # Each class lies along an axis of its own, so that every seed gives an equally hard stream.
-    before, after = (2.2 * np.eye(_FEATURES)[axes] for axes in ([0, 1, 2, 3, 4], [1, 0, 5, 6, 7]))
+    before, after = (np.eye(_FEATURES)[axes] for axes in ([0, 1, 2, 3, 4], [1, 0, 5, 6, 7]))
     chances = np.broadcast_to(np.ones(_CLASSES) if prior is None else prior, (len(moved), _CLASSES))
     truth = (rng.gumbel(size=chances.shape) + np.log(chances + 1e-300)).argmax(axis=1)
     angle = moved[:, None] * np.pi / 2
-    numbers = np.cos(angle) * before[truth] + np.sin(angle) * after[truth]
+    numbers = signal * (np.cos(angle) * before[truth] + np.sin(angle) * after[truth])
     schema = Schema(tuple(Feature(f"x{n}", "number") for n in range(_FEATURES)))
     rows = Rows.of_numbers(numbers + rng.normal(size=numbers.shape))
     return Labelled(schema, rows, np.array([f"c{n}" for n in truth], dtype=object))
@@ -65,11 +66,13 @@ def _world(seed, moved, prior=None):
 def _simulated(name, seed):
     """The rows with their true classes, the labels that are sent, when each is sent, and the training settings."""
     events = _LONGER.get(name, EVENTS)
-    time, recipe, prior = np.arange(events, dtype=float), {"teacher": "linear"}, None
+    time, recipe, prior, signal = np.arange(events, dtype=float), {"teacher": "linear"}, None, 2.2
     after, due = time >= CHANGE, time + 100
     moved = {
         "steady": 0 * time,
         "stuck": 0 * time,
+        "fainter": 0 * time,
+        "tied": time >= events - 3000,
         "selective": 0 * time,
         "stragglers": time >= 7000,
         "gradual": np.clip((time - CHANGE) / (EVENTS - CHANGE), 0, 1),
@@ -88,7 +91,13 @@ def _simulated(name, seed):
         due[np.random.default_rng(seed).random(events) < 0.08] = np.inf
     elif name == "mondrian":
         prior, recipe = [1, 1, 1, 1, 0.04], recipe | {"mondrian": True}
-    data = _world(seed, moved, prior)
+    elif name == "fainter":
+        due, signal = time + 1000, np.concatenate([np.full(WARMUP, 4.0), np.where(after, 1.5, 4.0)])[:, None]
+    data = _world(seed, moved, prior, signal)
+    if name == "tied":
+        # For a long spell each class has the very same features, so no threshold can miss a tenth of them.
+        spell = slice(WARMUP, WARMUP + events - 3000)
+        data.rows.numbers[spell] = 6 * np.eye(_FEATURES)[[int(label[1:]) for label in data.labels[spell]]]
     sent = np.where(after, "c0", data.labels[WARMUP:]) if name == "stuck" else data.labels[WARMUP:]
     return data, sent.astype(object), due, recipe
 

@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 from unittest.mock import patch
 
 import msgspec
-import numpy as np
 
 from benchmarks.ablation.peers import QuantileTracker, with_adwin
 from stream_cp.adapt import detectors, feedback, selective_labels, stuck_labels
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair import refresh, repairer
 from stream_cp.join import join
-from stream_cp.model.encoder import Encoder
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.tracking import Tracking
 from stream_cp.simulation.loop import LoopSettings
@@ -66,30 +64,19 @@ MECHANISMS = {
     "Tracking, and so refresh": Variant(settings={"tracking": Tracking(track=False)}),
     "The estimate from recent scores": Variant({"tracker.window_errors": 1e6}),
     "The debt of misses": Variant({"tracker.debt_scale": 1e12}),
-    "The limit on credit": Variant({"tracker.most_credit": 1e6}),
     "Slower tracking under a long delay": Variant(
         {"tracker.round_trips": 0, "tracker.window_to_delay": 0},
         acts_on=("late", "bursty"),
     ),
-    "The floor from empty sets": Variant({"tracker.floor_errors": 1e6}),
     "All of these, for published quantile tracking": Variant(
         patches=((feedback, "Tracker", QuantileTracker),)
     ),
     "Recalibration after an alarm": Variant(patches=((repairer, "recalibrate", lambda *_: None),)),
     "Refresh": Variant(settings=NO_REFRESH),
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
-    "Fast rounds after a large gain": Variant({"refresh.fast_rounds": 0}),
-    "Wins over the last few rounds": Variant({"refresh.spans": (8,)}),
+    "Short rounds and spans, for a sudden change": Variant({"refresh.fast_rounds": 0, "refresh.spans": (8,)}),
     "A new learner after an alarm": Variant(patches=_restart_only(after_alarm=False)),
     "A new learner now and then": Variant(patches=_restart_only(after_alarm=True)),
-    "Two memories, for one of 6 rounds": Variant(patches=((fine_tune, "_MEAN_AGES", np.array([6.0])),)),
-    "Noise and label smoothing": Variant(
-        patches=((fine_tune, "_NOISE", 0.0), (fine_tune, "_SMOOTHING", 0.0))
-    ),
-    "Ignoring clocks and counters": Variant(
-        patches=((fine_tune, "_encoder", Encoder.fit),),
-        acts_on=("electricity", "bank"),
-    ),
 }
 
 
@@ -118,6 +105,8 @@ GUARDS = {
     "The limit on a learnt maturity": Guard(
         "stragglers", _LATE, Variant(patches=((join, "_OUTLIER_RATIO", math.inf),))
     ),
+    "The limit on credit": Guard("tied", _LATE, Variant({"tracker.most_credit": 1e6}), NO_REPAIR),
+    "The floor from empty sets": Guard("fainter", "worst window", Variant({"tracker.floor_errors": 1e6})),
     "The pause for stuck labels": Guard(
         "stuck", _LATE, Variant(patches=((stuck_labels, "_OVERDUE", math.inf),))
     ),

@@ -126,7 +126,8 @@ class Gate:
             """McNemar's test, on the rows of each class that only one of the two models covers."""
             missed, missed_by_rival = new.missed(own), old.missed(rival)
             lost, won = by_class(missed & ~missed_by_rival), by_class(missed_by_rival & ~missed)
-            return lost - won > parameters.worse_share * rows + parameters.worse_errors * np.sqrt(lost + won)
+            allowed = parameters.worse_share * rows + parameters.worse_errors * np.sqrt(lost + won)
+            return np.asarray(lost - won > allowed)
 
         rows, misses = by_class(new.truth >= 0), by_class(new.missed(sets))
         # A class that was covered more than was promised may give some of that up.

@@ -22,7 +22,8 @@ class RepairAlerts:
 
     def proposal(self, version: str, *, pinned: bool) -> Alert:
         why = "the live model is pinned" if pinned else "repairs need approval"
-        action = f"Model {version}, {self._made}, is stored but not live, as {why}. To serve it: {self._promote(version)}"
+        command = self._promote(version)
+        action = f"Model {version}, {self._made}, is stored but not live, as {why}. To serve it: {command}"
         return self._alert("proposal", "warning", version, _GOAL, action)
 
     def refusal(self) -> Alert:
