@@ -93,8 +93,8 @@ class RefreshParameters(Struct, frozen=True):
     """The rounds over which a learner is compared with the live model. 2,000 labels show a gain of about 2%."""
     spans: tuple[int, ...] = (8, 3, 1)
     """A win may be over any of these numbers of rounds: all of them for a slow change, the last for a sudden one."""
-    follow_up_rounds: int = 8
-    """The rounds that go live after a win without one of their own. It is the time that the next win may take."""
+    follow_up_rounds: int = 16
+    """The rounds that go live after a win without one of their own. Under slow drift a win can take two records."""
     check_rounds: int = 2
     """The latest rounds, on which the weights that would go live are checked for harm."""
     large_gain: float = 0.15
