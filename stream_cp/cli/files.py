@@ -22,8 +22,10 @@ from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, TableFormat
 
 if TYPE_CHECKING:
+    from stream_cp.model.bundle import Bundle
     from stream_cp.model.model import Model
     from stream_cp.model.schema import Rows
+    from stream_cp.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,15 @@ def print_json(value: object) -> None:
 def spare_data(data: str, flag: str, path: str | None) -> None:
     if path and Path(path).resolve() == Path(data).resolve():
         raise UserError(f"{flag} {path} would overwrite the data; name another file")
+
+
+def _exact(store: "Store", bundle: "Bundle", rows: "Rows") -> "Model | None":
+    """The calibrated teacher, if it is stored and can be opened."""
+    try:
+        return store.exact(bundle, rows[:8])
+    except UserError as error:
+        log.warning("the student is evaluated without its teacher: %s", error)
+        return None
 
 
 def _warn_of(model: "Model", rows: "Rows") -> None:
@@ -136,7 +147,7 @@ def evaluate(data: str, given: Given) -> None:
         ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
         trial = evaluation.Trial.run(
             bundle.model,
-            store.exact(bundle),
+            _exact(store, bundle, rows.rows),
             decider,
             rows,
             [id for id, label in ids if label is not None],

@@ -11,7 +11,11 @@ from stream_cp.model.schema import Schema
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this release reads. In format 2, a student's trees are plain arrays.
+
+A bundle carries the lowest format whose scorers can serve it, so that they can run beside newer ones in an upgrade.
+"""
 
 Step = Literal["train", "calibrate", "seal", "distil", "refresh", "refit"]
 """What made a model. In this and other released values, `seal` means a new calibration table."""
@@ -45,6 +49,8 @@ class Manifest(Provenance, frozen=True, kw_only=True):
     calibration: str = msgspec.field(name="seal")
     """The id of its calibration table."""
     checksums: dict[str, str]
+    libraries: dict[str, str] = {}
+    """The versions that were installed where it was stored. Early bundles have none."""
     digest: str = ""
     """The checksum of the manifest's own file, as it is with this field empty."""
 

@@ -1,19 +1,24 @@
 """The students that are not a network: the teacher itself, and the paper's forest."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
+from stream_cp.model.libraries import opening
 from stream_cp.model.model import Student
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.storing import load_teacher
-from stream_cp.model.teachers.trust import dump_estimator, load_estimator
+from stream_cp.model.teachers.trees import Trees
+from stream_cp.model.teachers.trust import is_factory
+from stream_cp.model.trees.ensemble import Ensemble
+from stream_cp.model.trees.fitted import copy_forest, forest_bounds
+from stream_cp.model.trees.format_1 import is_skops, read_skops
 from stream_cp.settings.recipe import Recipe
 
 
@@ -55,14 +60,18 @@ class Exact:
     def load(cls, data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Self:
         stored, probe, expected = unpack(data, tuple[bytes, Rows, Floats])
         exact = cls(load_teacher(stored, recipe, schema, classes), probe)
-        if exact.teacher.classes != classes or not np.allclose(
-            exact.probabilities(probe), expected, atol=1e-4
-        ):
-            raise UserError(
-                f"the teacher {recipe.teacher} does not answer as it did when it was calibrated; make its factory "
-                "return the same model every time (seed it), and train again"
-            )
-        return exact
+        with opening("the teacher"):
+            if exact.teacher.classes == classes and np.allclose(
+                exact.probabilities(probe), expected, atol=1e-4
+            ):
+                return exact
+            # Asked directly, so that a teacher which now fails on these rows says why.
+            exact.teacher.probabilities(probe)
+        advice = "make its factory return the same model every time (seed it), and train again"
+        raise UserError(
+            f"the teacher {recipe.teacher} does not answer as it did when it was calibrated; "
+            + (advice if is_factory(recipe.teacher) else "train again")
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +79,12 @@ class PaperForest:
     """A regression forest fitted to the exact p-values. What it calls probabilities are p-values."""
 
     encoder: Encoder
-    forest: Any
+    forest: Ensemble
     slack: float = 0.0
 
     @classmethod
     def fit(cls, rows: Rows, p_values: Floats, seed: int) -> Self:
         from sklearn.ensemble import RandomForestRegressor
-
-        from stream_cp.model.teachers.trees import forest_bounds
 
         encoder = Encoder.fit(rows)
         # Trying every feature at every split, for every class, would take hours on embeddings.
@@ -85,22 +92,32 @@ class PaperForest:
         forest = RandomForestRegressor(
             100, max_features=tried, random_state=seed, **forest_bounds(*p_values.shape)
         )
-        return cls(encoder, forest.fit(encoder(rows), p_values))
+        return cls(encoder, copy_forest(forest.fit(encoder(rows), p_values)))
 
     def probabilities(self, rows: Rows) -> Floats:
-        from stream_cp.model.teachers.trees import forest_mean
-
-        return forest_mean(self.forest, self.encoder(rows))
+        return self.forest.predict(self.encoder(rows))
 
     def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
-        return pack((self.encoder, dump_estimator(self.forest)))
+        return pack((self.encoder, self.forest.dump()))
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        encoder, forest = unpack(data, tuple[Encoder, bytes])
+        if is_skops(forest):
+            return cls(encoder, read_skops(forest, encoder.width)[0])
+        return cls(encoder, Ensemble.load(forest, encoder.width))
+
+
+def holds_trees(student: Student) -> bool:
+    return isinstance(student, PaperForest) or (
+        isinstance(student, Exact) and isinstance(student.teacher, Trees)
+    )
 
 
 def load_student(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Student:
     if recipe.student == "exact":
         return Exact.load(data, recipe, schema, classes)
-    encoder, forest = unpack(data, tuple[Encoder, bytes])
-    return PaperForest(encoder, load_estimator(forest))
+    return PaperForest.load(data)

@@ -11,7 +11,7 @@ from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair.context import Result
 from stream_cp.adapt.repair.policy import Decision, State
 from stream_cp.adapt.repair.repairer import Repairer, RepairerState
-from stream_cp.adapt.repair.wording import RepairAlerts
+from stream_cp.adapt.repair.wording import RepairAlerts, teacher_unreadable
 from stream_cp.errors import UserError
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.model import Model
@@ -56,14 +56,33 @@ class Repairs:
         ):
             return None
         try:
+            self._store.check_reachable()
+        except OSError as error:
+            # No repair has failed, so there is nothing to back off from. The monitor raises the alert.
+            log.debug("repairs wait: %s", error)
+            return None
+        try:
             return self._plan(now)
         except FAILURES as error:
             log.warning("a repair failed: %s", error)
             return Result(kind="failed", step="refit", reason=f"{type(error).__name__}: {error}"[:1000])
 
     def conclude(self, result: Result, now: float) -> list[Alert]:
+        repairer, alerts = self.repairer, []
+        if teacher := repairer.unreported_teacher:
+            alerts.append(teacher_unreadable(teacher, repairer.policy.saved.live, now))
+            repairer.reported(teacher)
+        return alerts + self._settle(result, now)
+
+    def report_bug(self, error: Exception, now: float) -> Alert:
+        """The policy backs off as after a failure, so that a service that is restarted does not crash again at once."""
+        result = Result(kind="failed", step="refit", reason=f"{type(error).__name__}: {error}"[:1000])
+        self._settle(result, now)
+        return RepairAlerts(result, self.repairer.policy.saved.live, self._store.url, now).bug()
+
+    def _settle(self, result: Result, now: float) -> list[Alert]:
         try:
-            alert = self._conclude(result, now)
+            alert = None if result.kind == "skipped" else self._conclude(result, now)
         except FAILURES as error:
             log.warning("a repair could not be stored: %s", error)
             alert = self._conclude(
@@ -71,12 +90,6 @@ class Repairs:
             )
         self._checkpoint()
         return [alert] if alert else []
-
-    def report_bug(self, error: Exception, now: float) -> Alert:
-        """The policy backs off as after a failure, so that a service that is restarted does not crash again at once."""
-        result = Result(kind="failed", step="refit", reason=f"{type(error).__name__}: {error}"[:1000])
-        self.conclude(result, now)
-        return RepairAlerts(result, self.repairer.policy.saved.live, self._store.url, now).bug()
 
     def _plan(self, now: float) -> Result | None:
         # The matrices are too small to gain from threads, which would only take cores from the scorers.
@@ -86,7 +99,8 @@ class Repairs:
                 if result := self.repairer.run(command, context, now):
                     return result
         self._checkpoint()
-        return None
+        teacher = self.repairer.unreported_teacher
+        return Result(kind="skipped", step="distil", reason=teacher.cause) if teacher else None
 
     def _follow(self) -> Bundle:
         """The live model, whoever made it so."""
@@ -146,6 +160,7 @@ class Repairs:
     def _add(self, result: Result) -> Bundle:
         assert self._live is not None
         assert isinstance(result.model, Model)
+        self._store.check_reachable()
         parent = self._live[1].manifest
         provenance = msgspec.structs.replace(
             parent,

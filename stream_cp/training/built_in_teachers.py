@@ -13,7 +13,8 @@ from stream_cp.model.network import Layer, Network
 from stream_cp.model.schema import Labelled, class_indices
 from stream_cp.model.teachers.base import losses
 from stream_cp.model.teachers.linear import Linear
-from stream_cp.model.teachers.trees import Trees, forest_bounds
+from stream_cp.model.teachers.trees import Trees
+from stream_cp.model.trees.fitted import copy_boosting, copy_forest, forest_bounds
 
 _FREEDOMS = (1.0, 10.0, 100.0, 1000.0)
 """The inverse penalties to try, each divided by the rows' total variance so that it suits any width."""
@@ -29,12 +30,17 @@ def fit_linear(data: Labelled, validation: Labelled, classes: tuple[str, ...]) -
     tried: list[tuple[float, Linear]] = []
     for freedom in _FREEDOMS:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            regression.set_params(C=freedom / variance).fit(encoded, truth)
+            regression.set_params(**_penalty(regression, freedom / variance, len(data))).fit(encoded, truth)
         teacher = Linear(classes, Network(encoder, (_layer(regression, len(classes)),)))
         tried.append((float(losses(teacher, validation).mean()), teacher))
         if len(tried) > 1 and tried[-1][0] > tried[-2][0]:
             break
     return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _penalty(regression: Any, inverse: float, rows: int) -> dict[str, float]:
+    """scikit-learn is replacing `C`, the inverse penalty on the summed loss, by `alpha`, a penalty on the mean loss."""
+    return {"alpha": 1 / (inverse * rows)} if "alpha" in regression.get_params() else {"C": inverse}
 
 
 def _layer(regression: Any, classes: int) -> Layer:
@@ -50,7 +56,8 @@ def _layer(regression: Any, classes: int) -> Layer:
 def fit_forest(data: Labelled, classes: tuple[str, ...], seed: int) -> Trees:
     encoder = Encoder.fit(data.rows)
     forest = RandomForestClassifier(100, random_state=seed, **forest_bounds(len(data), len(classes)))
-    return Trees(classes, encoder, forest.fit(encoder(data.rows), class_indices(data.labels, classes)))
+    forest.fit(encoder(data.rows), class_indices(data.labels, classes))
+    return Trees(classes, encoder, copy_forest(forest), forest.classes_)
 
 
 def fit_boosting(data: Labelled, validation: Labelled, classes: tuple[str, ...], seed: int) -> Trees:
@@ -67,4 +74,6 @@ def fit_boosting(data: Labelled, validation: Labelled, classes: tuple[str, ...],
         tol=1e-4,
         random_state=seed,
     )
-    return Trees(classes, encoder, boosting.fit(encoder(data.rows), truth, **stopping))
+    encoded = encoder(data.rows)
+    boosting.fit(encoded, truth, **stopping)
+    return Trees(classes, encoder, copy_boosting(boosting, encoded), boosting.classes_)

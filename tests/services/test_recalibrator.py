@@ -145,3 +145,52 @@ def test_garbage_and_rows_of_another_model_are_survived(tmp_path, caplog):
 
     assert recalibrator.plan(now=0) is None
     assert caplog.text.count("skipped") == 2
+
+
+def with_an_unreadable_teacher(folder, teacher, frozen=False):
+    store = trained_store(folder)
+    good = store.choose(None)
+    provenance = replace(
+        good.manifest, recipe=replace(good.manifest.recipe, teacher=teacher), frozen_teacher=frozen
+    )
+    stored = store.add(good.model, provenance, pack(("own", pack(((), b"not a skops file")))))
+    store.promote(stored.version, reason="trained")
+    return store
+
+
+@pytest.mark.parametrize(
+    ("teacher", "frozen", "steps"),
+    [
+        ("linear", False, {"seal", "refit"}),
+        ("tests.training.factories:lightgbm", False, {"seal", "refit"}),
+        ("own", False, {"seal"}),
+        ("linear", True, {"seal"}),
+    ],
+    ids=["built-in", "factory", "object", "frozen"],
+)
+def test_an_unreadable_teacher_is_reported_once_and_costs_only_the_repairs_that_need_it(
+    tmp_path, teacher, frozen, steps
+):
+    store = with_an_unreadable_teacher(tmp_path, teacher, frozen)
+    services, holder = Services(store, LoopSettings(repair=Repair(refresh=False))), store.live().version
+    alerts, states = [], set()
+    for batch, records, now in stream_of(*TURNED, rows(2000, 3, turn=1)).records(TOPICS, 50):
+        alerts += decoded(TOPICS.alerts, services.step(records, now))
+        states.add(services.recalibrator.policy.state)
+        if batch.stop % 500 == 0:
+            services.restart_recalibrator()
+
+    [alert] = [alert for alert in alerts if alert["kind"] == "teacher-unreadable"]
+    assert (alert["severity"], alert["details"]["teacher_in"]) == ("warning", holder)
+    assert "BadZipFile" in alert["seen"]
+    assert ("refitting are skipped" in alert["action"]) == ("refit" not in steps)
+    assert {alert["details"]["step"] for alert in alerts if alert["kind"] == "promotion"} == steps
+    assert State.BACKING_OFF not in states
+    if "refit" not in steps:
+        assert services.recalibrator.policy.saved.refusals > 1, "it was tried again, in silence"
+
+
+def test_refreshing_needs_no_teacher(tmp_path):
+    found = alerts_of(Services(with_an_unreadable_teacher(tmp_path, "own")), TURNED)
+    assert ("promotion", "refresh") in [alert[1:] for alert in found]
+    assert "repair-failed" not in [kind for _, kind, _ in found]

@@ -151,3 +151,27 @@ def test_a_teacher_is_fitted_without_validation_rows_over_classes_it_may_not_see
     teacher = fit_teacher(DATA, Recipe(teacher=name), classes=["maybe"])
     assert teacher.classes == ("maybe", "no", "yes")
     assert teacher.probabilities(EVENTS.rows)[:, 0].max() < 1e-9
+
+
+def test_the_linear_teacher_is_the_same_once_scikit_learn_takes_alpha_in_place_of_c(monkeypatch):
+    class Later:
+        def __init__(self, **settings):
+            self.regression = LogisticRegression(**settings)
+
+        def __getattr__(self, name):
+            return getattr(self.regression, name)
+
+        def get_params(self):
+            return {"alpha": None}
+
+        def set_params(self, *, alpha):
+            self.alpha = alpha
+            return self
+
+        def fit(self, X, y):
+            self.regression.set_params(C=1 / (self.alpha * len(X))).fit(X, y)
+
+    expected = fit_teacher(DATA, Recipe(teacher="linear")).probabilities(EVENTS.rows)
+    monkeypatch.setattr("stream_cp.training.built_in_teachers.LogisticRegression", Later)
+    found = fit_teacher(DATA, Recipe(teacher="linear")).probabilities(EVENTS.rows)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

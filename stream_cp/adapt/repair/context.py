@@ -12,7 +12,7 @@ from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair.window import Window
 from stream_cp.model.bundle import Bundle, Manifest, Step
 from stream_cp.model.model import Model
-from stream_cp.model.schema import Labelled
+from stream_cp.model.schema import Labelled, Rows
 from stream_cp.model.teachers.base import Teacher
 
 
@@ -21,8 +21,8 @@ class StoredModels(Protocol):
 
     def load(self, version: str) -> Bundle: ...
 
-    def teacher(self, manifest: Manifest) -> Teacher | None:
-        """The teacher that a model was distilled from, if it is stored."""
+    def teacher(self, manifest: Manifest, probe: Rows | None = None) -> Teacher | None:
+        """The teacher that a model was distilled from, if it is stored. It is tried on the `probe` rows."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,8 @@ class Context:
 class Result:
     """A candidate that should go live, or else the reason that there is none."""
 
-    kind: Literal["passed", "refused", "failed", "rollback"] = "passed"
+    kind: Literal["passed", "refused", "failed", "rollback", "skipped"] = "passed"
+    """`skipped` is a retraining that could not be tried, as it needs a stored teacher that cannot be opened."""
     step: Step
     reason: str
     model: Model | None = None

@@ -126,6 +126,8 @@ class PolicyState(Struct):
     failures: int = 0
     wait_until: tuple[int, float] = (0, 0.0)
     """The position and the time that must both pass before a wait is over."""
+    unreadable_teachers: list[str] = []
+    """The latest versions whose teacher was reported as unreadable."""
 
 
 class Facts(Protocol):

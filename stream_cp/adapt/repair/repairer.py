@@ -13,11 +13,13 @@ from stream_cp.adapt.repair.context import Context, Result, StoredModels
 from stream_cp.adapt.repair.policy import Command, PolicyState, RepairPolicy
 from stream_cp.adapt.repair.recalibration import ServedScores, recalibrate, tighten
 from stream_cp.adapt.repair.refresh import RefreshTrial
-from stream_cp.adapt.repair.retraining import Retraining, TimeSplit
+from stream_cp.adapt.repair.retraining import Retraining, TimeSplit, UnreadableTeacher
 from stream_cp.adapt.repair.window import SavedWindow, Window
 from stream_cp.model.bundle import Bundle, Step
 from stream_cp.model.network import Network
 from stream_cp.settings.repair import Repair
+
+_REMEMBERED_TEACHERS = 20
 
 
 class Progress(Struct):
@@ -114,6 +116,16 @@ class Repairer:
             return False
         self.progress.announced[kind] = now
         return True
+
+    @property
+    def unreported_teacher(self) -> UnreadableTeacher | None:
+        """A stored teacher that a retraining could not open, and that no alert has named yet."""
+        found = self._retraining.unreadable
+        return found if found and found.version not in self.policy.saved.unreadable_teachers else None
+
+    def reported(self, teacher: UnreadableTeacher) -> None:
+        saved = self.policy.saved
+        saved.unreadable_teachers = [*saved.unreadable_teachers, teacher.version][-_REMEMBERED_TEACHERS:]
 
     def _end_trial(self) -> None:
         """The live model is no longer the network that the trial began from."""

@@ -5,11 +5,13 @@ The rows since the onset are split by time. The first are fitted on, the next go
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_cp.adapt.gate import Bar
 from stream_cp.adapt.repair.context import Context, Result, StoredModels
+from stream_cp.errors import UserError
 from stream_cp.model.bundle import Step
 from stream_cp.model.model import Model, Student, calibrate_student
 from stream_cp.model.network import Network
@@ -20,6 +22,16 @@ from stream_cp.model.teachers.online import Online
 from stream_cp.model.teachers.storing import dump_teacher
 from stream_cp.training.distil import distil, redistil
 from stream_cp.training.fit_teacher import refit_teacher
+
+_PROBE_ROWS = 8
+
+
+class UnreadableTeacher(NamedTuple):
+    version: str
+    """The version whose folder holds it."""
+    cause: str
+    refittable: bool
+    """Whether a new teacher can be fitted without it."""
 
 
 class TimeSplit:
@@ -68,7 +80,7 @@ class TimeSplit:
             reason=reason,
             model=model.recalibrated(latest, context.rng),
             learnt_until=context.window.end,
-            quality={"set_size": verdict.size, "rows_measured": len(judged), "calibration_rows": len(latest)},
+            quality={**verdict.sizes, "rows_measured": len(judged), "calibration_rows": len(latest)},
         )
 
 
@@ -77,9 +89,12 @@ class Retraining:
         self._models = models
         self._online: tuple[Online, int] | None = None
         """A teacher that learns label by label, and the position that it has reached. It is slow to load again."""
+        self.unreadable: UnreadableTeacher | None = None
+        """The stored teacher that the last run could not open, if any."""
 
     def run(self, split: TimeSplit, set_size: float, *, may_refit: bool) -> Result | None:
         """Distils again, and goes on to refit unless that has brought the sets down to `set_size`."""
+        self.unreadable = None
         distilled = self._distil(split)
         if not may_refit:
             return distilled
@@ -91,14 +106,27 @@ class Retraining:
         ):
             return passed
         refitted = self._refit(split)
-        return refitted if refitted.model else passed or refitted
+        return refitted if refitted and refitted.model else passed or refitted or distilled
+
+    def _stored_teacher(self, context: Context) -> Teacher | None:
+        """None if there is none, or if it cannot be opened. A store that is away still raises `OSError`."""
+        manifest = context.bundle.manifest
+        try:
+            return self._models.teacher(manifest, context.data(context.window.end - _PROBE_ROWS).rows)
+        except UserError as error:
+            # A teacher that was handed over as an object has no name by which to make another.
+            refittable = not manifest.frozen_teacher and manifest.recipe.teacher != "own"
+            self.unreadable = UnreadableTeacher(
+                manifest.teacher_in or manifest.version, str(error), refittable
+            )
+            return None
 
     def _distil(self, split: TimeSplit) -> Result | None:
         """None unless the stored teacher does better on these rows than its student."""
         context, live = split.context, split.context.model
         if not isinstance(live.student, Network) or context.bundle.manifest.recipe.teacher == "online":
             return None
-        teacher = self._models.teacher(context.bundle.manifest)
+        teacher = self._stored_teacher(context)
         if teacher is None or teacher.classes != live.classes:
             return None
         first = max(split.onset, split.fit_end - context.parameters.repair.distil_rows)
@@ -109,31 +137,37 @@ class Retraining:
         student = redistil(live.student, live.classes, teacher, recent.rows, context.rng)
         return split.judge("distil", replace(live, student=student))
 
-    def _refit(self, split: TimeSplit) -> Result:
+    def _refit(self, split: TimeSplit) -> Result | None:
+        """None if it needs the stored teacher, and that cannot be opened."""
         context, classes = split.context, split.context.classes(split.onset)
+        previous = self._online[0] if self._online else self._stored_teacher(context)
+        if self.unreadable and not self.unreadable.refittable:
+            return None
         data, kind = split.fit_rows(classes), context.bundle.manifest.recipe.student
         student: Student
         if kind == "forest":
             # The paper's forest learns p-values, so its teacher needs rows to be calibrated on.
             cut = len(data) * 3 // 4
-            teacher = self._teacher(split, data[:cut], classes)
+            teacher = self._teacher(previous, split, data[:cut], classes)
             student = _paper_forest(teacher, data[:cut], data[cut:], context)
         elif kind == "exact":
-            teacher = self._teacher(split, data, classes)
+            teacher = self._teacher(previous, split, data, classes)
             # An online teacher goes on learning in place, and the model that serves must not change.
             student = Exact(deepcopy(teacher) if isinstance(teacher, Online) else teacher, data.rows[:8])
         else:
-            teacher = self._teacher(split, data, classes)
+            teacher = self._teacher(previous, split, data, classes)
             student = distil(teacher, data.rows[-context.parameters.repair.distil_rows :], context.rng)
         result = split.judge("refit", replace(context.model, classes=teacher.classes, student=student))
         return replace(result, teacher=dump_teacher(teacher)) if result.model else result
 
-    def _teacher(self, split: TimeSplit, data: Labelled, classes: tuple[str, ...]) -> Teacher:
+    def _teacher(
+        self, previous: Teacher | None, split: TimeSplit, data: Labelled, classes: tuple[str, ...]
+    ) -> Teacher:
         """The teacher fitted again, or an online one that has learnt the labels that it had not yet seen."""
         context, manifest = split.context, split.context.bundle.manifest
-        previous, reached = self._online or (self._models.teacher(manifest), context.learnt_until)
         if not isinstance(previous, Online):
             return refit_teacher(previous, data, manifest.recipe, classes)
+        reached = self._online[1] if self._online else context.learnt_until
         unseen = context.data(max(reached, split.fit_end - context.parameters.repair.fit_rows), split.fit_end)
         previous.classes = classes
         self._online = previous, max(reached, split.fit_end)

@@ -4,9 +4,29 @@ import shlex
 
 from stream_cp.adapt.alert import Alert, Severity
 from stream_cp.adapt.repair.context import Result
+from stream_cp.adapt.repair.retraining import UnreadableTeacher
 
 _MADE = {"seal": "recalibrated", "distil": "distilled again", "refresh": "refreshed", "refit": "refitted"}
 _GOAL = "coverage at its target, with small sets"
+
+
+def teacher_unreadable(teacher: UnreadableTeacher, live: str, now: float) -> Alert:
+    lost = (
+        "Distilling is skipped until a refit stores a new teacher."
+        if teacher.refittable
+        else "Distilling and refitting are skipped."
+    )
+    return Alert(
+        id=f"teacher-unreadable-{teacher.version}",
+        time=now,
+        kind="teacher-unreadable",
+        model=live,
+        seen=teacher.cause,
+        expected="a stored teacher that can be opened",
+        action=f"Model {live} goes on serving, and recalibration and refresh go on. {lost} Give the recalibrator "
+        "the libraries and files that the teacher was stored with, or run `stream-cp train` again.",
+        details={"champion": live, "teacher_in": teacher.version},
+    )
 
 
 class RepairAlerts:
@@ -22,8 +42,10 @@ class RepairAlerts:
 
     def proposal(self, version: str, *, pinned: bool) -> Alert:
         why = "the live model is pinned" if pinned else "repairs need approval"
-        command = self._promote(version)
-        action = f"Model {version}, {self._made}, is stored but not live, as {why}. To serve it: {command}"
+        action = (
+            f"Model {version}, {self._made}, is stored but not live, as {why}. "
+            f"To serve it: {self._promote(version)}"
+        )
         return self._alert("proposal", "warning", version, _GOAL, action)
 
     def refusal(self) -> Alert:

@@ -1,14 +1,17 @@
 """Teachers to bytes and back, without pickle. Only the stored kind's libraries are imported."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from stream_cp.errors import UserError
+from stream_cp.model.libraries import opening
 from stream_cp.model.network import Network
 from stream_cp.model.packed import unpack
-from stream_cp.model.schema import Schema
+from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
+from stream_cp.model.teachers.trees import Trees
 from stream_cp.model.teachers.trust import call_factory, is_factory, load_estimator
 from stream_cp.settings.recipe import Recipe
 
@@ -22,19 +25,47 @@ def dump_teacher(teacher: Teacher) -> bytes | None:
 
 
 def load_teacher(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Teacher:
-    """`classes` are those that it had when it was stored."""
+    """`classes` are those that it had when it was stored. Raises `ValueError` if it cannot be opened."""
     kind, body = unpack(data, tuple[str, bytes])
     if kind == "linear":
         return Linear(classes, Network.load(body))
-    if kind == "trees":
-        from stream_cp.model.teachers.trees import Trees
-
+    if kind == "tree-arrays":
         return Trees.load(body, classes)
+    if kind == "trees":
+        return Trees.load_format_1(body, classes)
+    if kind not in ("online", "own", "factory"):
+        raise ValueError(f'its teacher is of an unknown kind, "{kind}"; upgrade stream-cp')
+    with opening("the teacher"):
+        return _load_with_its_library(kind, body, recipe, schema, classes)
+
+
+def try_teacher(teacher: Teacher, rows: Rows, *, refitted: bool) -> None:
+    """Raises `UserError` if a loaded teacher cannot predict, or cannot be copied although it will be `refitted`.
+
+    An estimator of another version often loads, and fails only when it looks for an attribute that it was not given.
+    """
+    if isinstance(teacher, Linear | Trees):
+        return
+    with opening("the teacher"):
+        # A sound pipeline may refuse a row, which says nothing about how it was stored.
+        for row in range(len(rows)):
+            with suppress(UserError):
+                teacher.probabilities(rows[row : row + 1])
+        if refitted and not isinstance(teacher, Online):
+            from sklearn.base import clone
+
+            from stream_cp.model.teachers.own import Own
+
+            assert isinstance(teacher, Own)
+            clone(teacher.estimator, safe=False)
+
+
+def _load_with_its_library(
+    kind: str, body: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]
+) -> Teacher:
     if kind == "online":
         blank = call_factory(recipe.teacher) if is_factory(recipe.teacher) else None
         return Online.load(body, classes, recipe.seed, blank)
-    if kind not in ("own", "factory"):
-        raise ValueError(f'its teacher is of an unknown kind, "{kind}"')
     typed, estimator = unpack(body, tuple[tuple[str, ...], bytes])
     classifier = load_estimator(estimator) if kind == "own" else call_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stream_cp.errors import UserError
+from stream_cp.model.libraries import opening
 
 _FACTORY = re.compile(r"\w+(\.\w+)*:\w+")
 _TRUSTED = frozenset(
@@ -42,10 +43,12 @@ def dump_estimator(estimator: object) -> bytes:
 
 
 def load_estimator(data: bytes) -> Any:
-    from skops.io import loads
+    """Raises `UserError` if the installed libraries cannot rebuild it."""
+    with opening("the teacher"):
+        from skops.io import loads
 
-    _check_types(data)
-    return loads(data, trusted=list(_TRUSTED))
+        _check_types(data)
+        return loads(data, trusted=list(_TRUSTED))
 
 
 def _check_types(data: bytes) -> None:
