@@ -1,7 +1,6 @@
 """Avro records, read as the plain values that their JSON would hold, and written from them."""
 
 import io
-import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import msgspec
 from fastavro import _read_py
 from fastavro.schema import SchemaParseException, UnknownType
 
+from stream_cp.messages import avro_schema
 from stream_cp.messages.values import MAX_DEPTH, TOO_DEEP, BadMessage, check_depth
 
 _BAD_SCHEMA = (SchemaParseException, UnknownType, ValueError, LookupError, TypeError, AttributeError)
@@ -23,7 +23,7 @@ def reader(text: str, references: Sequence[str] = ()) -> Callable[[bytes], dict[
     named: dict[str, Any] = {}
     try:
         for each in (*references, text):
-            schema: Any = fastavro.parse_schema(json.loads(each), named)
+            schema = avro_schema.parse(each, named)
         if not isinstance(schema, dict) or schema["type"] != "record":
             raise BadMessage("its Avro schema is not a record")
         is_deep = _shape(schema, named, {}).depth > MAX_DEPTH

@@ -19,9 +19,11 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from stream_cp.errors import UserError
 from stream_cp.messages import avro, schemas, values
+from stream_cp.messages.karapace import KarapaceRights
 from stream_cp.messages.values import FRAME_BYTES, BadMessage
 from stream_cp.settings.registry import Registry, SchemaFormat
 from stream_cp.transports.base import Interrupted, Record
+from stream_cp.transports.options import strict_check_advice
 
 _NOT_FOUND = (40401, 40402, 40403)
 """The registry's own codes for no such subject, version and schema. A bare 404 may be a proxy's."""
@@ -46,6 +48,8 @@ class SchemaRegistry:
             self._client = SchemaRegistryClient(config)
         except OSError as error:
             raise UserError(f"cannot read the file given as --registry-ca-file: {error}") from None
+        # A registry that asks for no login has no rights to withhold.
+        self._rights = KarapaceRights(self._client) if settings.registry_username else None
         self._reader = lru_cache(1000)(self._new_reader)
         # Spares the registry a request for each message of a flood.
         self._refused: TTLCache[int, str] = TTLCache(1000, _REFUSAL_SECONDS)
@@ -81,9 +85,11 @@ class SchemaRegistry:
                 frame = b"\0" + int(id).to_bytes(FRAME_BYTES - 1)
             except SchemaRegistryError as error:
                 if error.error_code in _NOT_FOUND:
+                    right = "write to" if register else "read"
+                    rights = f", or give --registry-username the right to {right} that subject"
                     raise UserError(
                         f'the subject "{subject}" lacks the schema; register what '
-                        f"`stream-cp schema {message} --schema-format {format}` prints"
+                        f"`stream-cp schema {message} --schema-format {format}` prints{rights if self._rights else ''}"
                     ) from None
                 if error.http_status_code in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
                     raise UserError(
@@ -106,9 +112,16 @@ class SchemaRegistry:
                 kind = schema.schema_type or "AVRO"
                 references = self._references(schema, set()) if kind == "AVRO" else []
             except SchemaRegistryError as error:
-                if error.error_code in _NOT_FOUND:
-                    raise BadMessage(f"not in the registry: {error.error_message}") from None
-                raise
+                if error.error_code not in _NOT_FOUND:
+                    raise
+                if self._rights and self._rights.may_hide(id):
+                    raise Interrupted(
+                        f"the schema registry at {self._url} does not show schema id {id}, or a schema that it "
+                        "refers to, and Karapace hides the schemas that a login may not read; give "
+                        "--registry-username the right to read that subject, or every subject, in which case "
+                        "a message whose schema does not exist becomes a dead letter"
+                    ) from None
+                raise BadMessage(f"not in the registry: {error.error_message}") from None
         if kind == "AVRO":
             return avro.reader(schema.schema_str, references)
         if kind == "JSON":
@@ -139,7 +152,8 @@ class SchemaRegistry:
                 ) from None
             raise fault(f"{registry} answered HTTP {status}; check it, and --registry-url") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise fault(f"cannot reach {registry}: {error}") from None
+            advice = strict_check_advice(error)
+            raise fault(f"cannot reach {registry}: {error}{f'; {advice}' if advice else ''}") from None
         except UserError:
             raise
         except (ValueError, TypeError, AttributeError):

@@ -39,7 +39,11 @@ def telemetry(
     """`read` and `routes` are the service's own, beside those that every service has."""
     with ExitStack() as stack:
         url = webhook_url(process.webhook_url_file)
-        webhook = stack.enter_context(closing(Webhook(url, pipeline, service))) if url else None
+        webhook = (
+            stack.enter_context(closing(Webhook(url, pipeline, service, format=process.webhook_format)))
+            if url
+            else None
+        )
         alerts, logger = _Alerts(webhook), logging.getLogger("stream_cp")
         logger.addHandler(alerts)
         stack.callback(logger.removeHandler, alerts)

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stream_cp.settings.base import Settings
+from stream_cp.settings.base import DURATION, Settings
 
 Count = Annotated[int, Meta(ge=0)]
 Port = Annotated[int, Meta(ge=1, le=65_533)]
+WebhookFormat = Literal["json", "teams", "google-chat"]
 
 
 class StoreAt(Settings, frozen=True):
@@ -128,9 +129,25 @@ class Process(Settings, frozen=True):
     webhook_url_file: Annotated[
         str | None, Meta(description="A file with a URL to post alerts to. Or set STREAM_CP_WEBHOOK_URL.")
     ] = None
+    webhook_format: Annotated[
+        WebhookFormat, Meta(description="What to post: the alert's fields, or a card for that chat service.")
+    ] = "json"
 
 
 class MonitorState(Settings, frozen=True):
     """Process"""
 
     state: Annotated[str, Meta(description="The folder of the monitor's state and history.")] = ".stream-cp"
+
+
+class Staleness(Settings, frozen=True):
+    """Health"""
+
+    stale_after: Annotated[
+        Annotated[float, Meta(ge=1)] | None,
+        Meta(
+            description="How long events, answers or labels may stop before it is a problem. "
+            "Default: learnt from the stream.",
+            extra=DURATION,
+        ),
+    ] = None

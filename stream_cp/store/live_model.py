@@ -26,6 +26,7 @@ class LiveModel:
 
     def __init__(self, store: Store, overrides: Mapping[str, Any] | None = None) -> None:
         self._store, self._overrides = store, overrides or {}
+        self.poll_seconds = store.poll_seconds
         self.refusal: Refusal | None = None
         self._reported: Refusal | None = None
         self._unfit: Refusal | None = None

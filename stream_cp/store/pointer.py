@@ -4,6 +4,9 @@ It is a log of numbered files, each created only if absent, so a move is a compa
 can create a file exclusively. The highest number is in force, and the rest are the history.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import msgspec
 
 from stream_cp.errors import UserError
@@ -24,13 +27,19 @@ class Pointer(msgspec.Struct, frozen=True, kw_only=True):
     reason: str
 
 
+class _Seen(NamedTuple):
+    move: int
+    etag: str | None
+    pointer: Pointer
+
+
 class PointerLog:
     def __init__(self, files: Files) -> None:
         self._files = files
+        self._seen: _Seen | None = None
 
     def moves(self) -> list[int]:
-        stems = (name.removesuffix(".json") for name in self._files.names(_FOLDER))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        return _moves(self._files.names(_FOLDER))
 
     def read(self, move: int) -> Pointer:
         try:
@@ -42,9 +51,18 @@ class PointerLog:
             ) from error
 
     def latest(self) -> Pointer | None:
-        if not (moves := self.moves()):
+        """While nothing changes, this costs one listing of one file."""
+        seen = self._seen
+        etags = self._files.etags(_FOLDER, after=_name(seen.move - 1)) if seen else {}
+        if not _moves(etags):
+            # The last move seen may have been deleted, or the store replaced by one with a shorter log.
+            etags = self._files.etags(_FOLDER, after="")
+        if not (moves := _moves(etags)):
             return None
-        return self.read(moves[-1])
+        move, etag = moves[-1], etags.get(_name(moves[-1]))
+        if not (seen and etag and (seen.move, seen.etag) == (move, etag)):
+            seen = self._seen = _Seen(move, etag, self.read(move))
+        return seen.pointer
 
     def append(self, pointer: Pointer) -> bool:
         """False if another writer made this move first."""
@@ -57,5 +75,14 @@ class PointerLog:
             self._files.remove(_path(move))
 
 
+def _moves(names: Iterable[str]) -> list[int]:
+    stems = (name.removesuffix(".json") for name in names)
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def _name(move: int) -> str:
+    return f"{move:010}.json"
+
+
 def _path(move: int) -> str:
-    return f"{_FOLDER}/{move:010}.json"
+    return f"{_FOLDER}/{_name(move)}"

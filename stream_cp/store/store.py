@@ -7,7 +7,6 @@ import hashlib
 import re
 import secrets
 import time
-import zipfile
 from collections.abc import Callable
 
 import msgspec
@@ -16,18 +15,24 @@ import numpy as np
 from stream_cp.errors import UserError, suggestion
 from stream_cp.model.bundle import FORMAT, Bundle, Manifest, Provenance
 from stream_cp.model.calibration import Calibration
+from stream_cp.model.libraries import compare_versions, library_versions
 from stream_cp.model.model import Model, Student
+from stream_cp.model.network import Network
 from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Rows
+from stream_cp.model.students import Exact, holds_trees, load_student
 from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.storing import load_teacher, try_teacher
 from stream_cp.store.files import Files, UrlFiles
 from stream_cp.store.pointer import Pointer, PointerLog
 
 _VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
 _MANIFEST, _STUDENT, _CALIBRATION, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
 _TEACHER_CALIBRATION = "teacher-seal.json"
-_UNREADABLE = (ValueError, LookupError, zipfile.BadZipFile)
+_UNREADABLE = (ValueError, LookupError)
 """What a stored student or teacher raises when its bytes are not what they should be."""
+_PLAIN_TEACHERS = ("linear", "forest", "boosting", "logged")
+"""No library's version decides whether these can be opened."""
 
 
 class _Format(msgspec.Struct):
@@ -40,6 +45,8 @@ class Store:
         self._pointers = PointerLog(self._files)
         self._clock = clock
         self.url = self._files.url
+        self.poll_seconds = self._files.poll_seconds
+        """How long to wait between two looks at the pointer. It is longer if each is a billed request."""
 
     def add(
         self,
@@ -59,7 +66,7 @@ class Store:
                 parts[_TEACHER_CALIBRATION] = teacher_calibration.dump()
         manifest = Manifest(
             **said,
-            format=FORMAT,
+            format=2 if holds_trees(model.student) else 1,
             version=version,
             created=self._clock(),
             classes=model.classes,
@@ -67,6 +74,7 @@ class Store:
             score=model.score,
             calibration=model.calibration.id,
             checksums={name: _digest(data) for name, data in parts.items()},
+            libraries=library_versions(),
         )
         manifest = msgspec.structs.replace(manifest, digest=_digest(_written(manifest)))
         parts[_MANIFEST] = _written(manifest)
@@ -120,34 +128,42 @@ class Store:
             )
             model.check()
         except _UNREADABLE as error:
-            raise self._refusal(version, str(error)) from error
+            cause = _with_versions(error, manifest) if manifest.recipe.student == "exact" else str(error)
+            raise self._refusal(version, cause) from error
         return Bundle(manifest, model)
 
     def choose(self, name: str | None) -> Bundle:
         """The version that a person named, or else the live one."""
         return self.load(self.live().version if name is None else self.find(name))
 
-    def teacher(self, manifest: Manifest) -> Teacher | None:
-        """The stored teacher that a model was distilled from, if it has one."""
-        from stream_cp.model.teachers.storing import load_teacher
+    def teacher(self, manifest: Manifest, probe: Rows | None = None) -> Teacher | None:
+        """The stored teacher that a model was distilled from, if it has one.
 
+        Raises `UserError` if it cannot be opened, or if its library breaks down on the `probe` rows.
+        """
         if manifest.teacher_in is None:
             return None
         holder = self.manifest(manifest.teacher_in)
         data = self._part(holder, _TEACHER)
         try:
-            return load_teacher(data, manifest.recipe, manifest.schema, holder.classes)
+            teacher = load_teacher(data, manifest.recipe, manifest.schema, holder.classes)
+            if probe is not None:
+                try_teacher(teacher, probe, refitted=not manifest.frozen_teacher)
         except _UNREADABLE as error:
-            raise self._refusal(holder.version, f"its teacher cannot be read ({error})") from error
+            raise UserError(
+                f"cannot load the teacher of model {holder.version} from {self.url}: {_with_versions(error, holder)}"
+            ) from error
+        return teacher
 
-    def exact(self, bundle: Bundle) -> Model | None:
+    def exact(self, bundle: Bundle, probe: Rows | None = None) -> Model | None:
         """The teacher, calibrated on the same rows as this bundle's student, if the bundle has both."""
-        from stream_cp.model.students import Exact
-
         manifest, recipe = bundle.manifest, bundle.manifest.recipe
         if recipe.student == "exact":
             return bundle.model
-        if _TEACHER_CALIBRATION not in manifest.checksums or (teacher := self.teacher(manifest)) is None:
+        if (
+            _TEACHER_CALIBRATION not in manifest.checksums
+            or (teacher := self.teacher(manifest, probe)) is None
+        ):
             return None
         exact = Exact(teacher, Rows.of_numbers(np.empty((0, 0))))
         return Model(
@@ -164,6 +180,14 @@ class Store:
                 f"{self.url} holds no model; make one with `stream-cp train DATA --store {self.url}`"
             )
         return pointer
+
+    def check_reachable(self) -> None:
+        """Raises `OSError` if a store that has a live model seems to have none, as when its disk is not mounted.
+
+        A service asks this before it writes, or it would start a new store in the place of the one that is away.
+        """
+        if not self._pointers.moves():
+            raise FileNotFoundError(f"the model store {self.url} is away, or has been emptied")
 
     def pointer(self) -> Pointer | None:
         return self._pointers.latest()
@@ -247,6 +271,12 @@ class Store:
         return UserError(f"cannot load model {version} from {self.url}: {cause}")
 
 
+def _with_versions(error: Exception, manifest: Manifest) -> str:
+    if manifest.recipe.teacher in _PLAIN_TEACHERS:
+        return str(error)
+    return f"{error}; {compare_versions(manifest.libraries)}"
+
+
 def _repair_path(pipeline: str) -> str:
     return f"repair/{pipeline}.json"
 
@@ -265,12 +295,7 @@ def _number(version: str) -> int:
 
 def student_of(manifest: Manifest, data: bytes) -> Student:
     if manifest.recipe.student == "network":
-        from stream_cp.model.network import Network
-
         return Network.load(data)
     if (manifest.recipe.teacher, manifest.recipe.student) == ("logged", "exact"):
         return Passed(len(manifest.classes))
-    # Imported only now, so that a scorer with a network never loads scikit-learn.
-    from stream_cp.model.students import load_student
-
     return load_student(data, manifest.recipe, manifest.schema, manifest.classes)

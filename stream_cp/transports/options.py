@@ -4,6 +4,7 @@ import ssl
 
 from stream_cp.errors import UserError
 from stream_cp.settings.connection import Connection
+from stream_cp.transports.base import AccessDenied, TooLarge
 
 _GUARANTEES = """
     acks request.required.acks enable.idempotence transactional.id isolation.level partitioner retries
@@ -23,6 +24,23 @@ _FLAGS = {
     "--ssl-key-file": ["ssl.key.location", "ssl.keyfile"],
     "--ssl-key-password-file": ["ssl.key.password", "ssl.password"],
 }
+_STRICT_CHECKS = (
+    "Missing Authority Key Identifier",
+    "Missing Subject Key Identifier",
+    "Key Identifier marked critical",
+    "CA cert does not include key usage extension",
+    "Basic Constraints of CA cert not marked critical",
+    "invalid CA certificate",
+    "Path length invalid for non-CA cert",
+    "Path length given without key usage keyCertSign",
+    "Key usage keyCertSign invalid for non-CA cert",
+    "Issuer name empty",
+    "Subject name empty",
+    "Empty Subject Alternative Name extension",
+    "Subject empty and Subject Alt Name extension not critical",
+    "Using cert extension requires at least X509v3",
+)
+"""OpenSSL's words for what `VERIFY_X509_STRICT` refuses. kafka-python passes on only the words."""
 
 
 def passed_options(connection: Connection) -> dict[str, str]:
@@ -60,14 +78,31 @@ def login_refused(cause: object) -> UserError:
     return UserError(f"Kafka refused the login ({cause}); check --sasl-mechanism, the user and the secret")
 
 
+def strict_check_advice(cause: object) -> str | None:
+    """The cause and the remedy, if a certificate failed the checks that Python makes from 3.13 on."""
+    if not (failed := [check for check in _STRICT_CHECKS if check in str(cause)]):
+        return None
+    return (
+        f"the server's certificate or its authority's breaks RFC 5280 (\"{failed[0]}\"), which Python 3.13 and "
+        "later check strictly; reissue the authority's with critical basicConstraints, keyUsage and "
+        "subjectKeyIdentifier, and the server's with authorityKeyIdentifier, as docs/security.md shows"
+    )
+
+
 def certificate_refused(cause: object) -> UserError:
+    if advice := strict_check_advice(cause):
+        return UserError(f"a TLS certificate was not accepted ({cause}); {advice}")
     return UserError(
         f"a TLS certificate was not accepted ({cause}); check --ssl-ca-file and the other --ssl-* settings"
     )
 
 
 def access_refused(cause: object) -> UserError:
-    return UserError(f"Kafka denied access ({cause}); grant the ACLs listed in docs/security.md")
+    return AccessDenied(f"Kafka denied access ({cause}); grant the ACLs listed in docs/security.md")
+
+
+def size_refused(cause: object) -> UserError:
+    return TooLarge(f"Kafka refused records for their size ({cause}); raise the topic's max.message.bytes")
 
 
 def request_refused(cause: object) -> UserError:

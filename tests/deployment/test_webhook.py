@@ -1,11 +1,17 @@
+import json
+import logging
 import threading
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from stream_cp.adapt.alert import Alert
 from stream_cp.errors import UserError
+from stream_cp.ops.lifecycle import Lifecycle
+from stream_cp.ops.telemetry import telemetry
 from stream_cp.ops.webhook import VARIABLE, WAITING, Webhook, webhook_url
+from stream_cp.settings.commands import Process
 from tests.broker import free_ports
 from tests.deployment.compose import until
 from tests.deployment.receiver import SECRET, receiver
@@ -29,6 +35,59 @@ def test_an_alert_is_posted_with_its_sender_and_a_line_for_chat():
     (post,) = posts
     assert post.items() >= {"id": "a1", "seen": "<!all>", "pipeline": "fraud", "service": "monitor"}.items()
     assert post["text"].startswith("fraud: new-class: &lt;!all&gt;")
+
+
+MARKUP = "*a* [b](c) <users/all> <at>d</at> &lt; https://example.com WWW.example.com {{DATE(2024)}}"
+
+
+def posted(format, monkeypatch, **changes):
+    """The body that a service with this `--webhook-format` posts."""
+    with receiver() as (url, posts):
+        monkeypatch.setenv(VARIABLE, url)
+        with telemetry(Process(webhook_format=format), "fraud", "monitor", Lifecycle(), tuple, {}):
+            alert = msgspec.structs.replace(ALERT, **changes)
+            logging.getLogger("stream_cp").warning("an alert", extra={"alert": alert})
+            return until(lambda: posts, "the post")[0]
+
+
+def shown(text):
+    """What a person sees of a card's text, in which no address or date function may be left whole."""
+    assert [active for active in ("https://", "WWW.", "{{") if active in text] == []
+    return text.replace("\N{WORD JOINER}", "")
+
+
+def test_teams_gets_an_adaptive_card_whose_text_is_not_markdown(monkeypatch):
+    post = posted("teams", monkeypatch, seen=MARKUP)
+    [attachment] = post.pop("attachments")
+    assert post == {"type": "message"}
+    assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+    card = attachment["content"]
+    assert (card["type"], card["version"]) == ("AdaptiveCard", "1.2")
+    assert [
+        (block["type"], run["type"], shown(run["text"])) for block in card["body"] for run in block["inlines"]
+    ] == [
+        ("RichTextBlock", "TextRun", "fraud monitor: new-class (warning)"),
+        ("RichTextBlock", "TextRun", f"new-class: {MARKUP}; expected none. Wait."),
+    ]
+
+
+def test_google_chat_gets_only_fields_that_it_knows_and_escaped_text(monkeypatch):
+    post = posted("google-chat", monkeypatch, seen=MARKUP)
+    assert post.keys() == {"fallbackText", "cardsV2"}
+    [section] = post["cardsV2"][0]["card"]["sections"]
+    title, text = (shown(widget["textParagraph"]["text"]) for widget in section["widgets"])
+    assert title == "<b>fraud monitor: new-class (warning)</b>"
+    assert "&lt;users/all&gt; &lt;at&gt;d&lt;/at&gt; &amp;lt;" in text
+
+
+@pytest.mark.parametrize("format", ["teams", "google-chat"])
+@pytest.mark.parametrize("character", ["&", "{", "\0", "🐈"])
+def test_a_long_alert_is_cut_to_fit_a_card_and_keeps_its_advice(monkeypatch, format, character):
+    long = character * 50_000
+    post = posted(format, monkeypatch, seen=long, expected=long, action=f"Wait. {long}")
+    body = json.dumps(post, ensure_ascii=False)
+    assert len(body.encode()) < 20_000
+    assert "Wait." in body
 
 
 @pytest.mark.parametrize(

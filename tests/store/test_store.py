@@ -12,11 +12,15 @@ import fsspec
 import msgspec
 import numpy as np
 import pytest
+from botocore.exceptions import ClientError
+from fsspec.asyn import sync_wrapper
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from s3fs.errors import translate_boto_error
 
 from stream_cp.errors import UserError
 from stream_cp.model.schema import Feature, Schema
+from stream_cp.store import pointer
 from stream_cp.store.files import UrlFiles
 from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
@@ -89,6 +93,117 @@ def test_of_many_moves_at_once_one_wins(tmp_path):
             lambda n: Store(str(tmp_path)).move(seen, f"{n}-0", fallback=None, reason=""), range(16)
         )
     assert [move for move in moves if move] == [Store(str(tmp_path)).live()]
+
+
+on_s3 = pytest.mark.parametrize("url", ["s3"], indirect=True)
+CONFLICT, MINIO_EXISTS = (409, "ConditionalRequestConflict"), (412, "PreconditionFailed")
+
+
+def promoted(url, *versions):
+    store = Store(url)
+    for version in versions:
+        store.promote(version, reason="")
+    return store
+
+
+def intercept(monkeypatch, url, answer):
+    """Has `answer` take each request to S3. It is given the request's name, and a way to send it on."""
+    kind = type(fsspec.url_to_fs(url)[0])
+    send = kind._call_s3
+
+    async def call(self, method, *arguments, **keywords):
+        return await answer(method, lambda: send(self, method, *arguments, **keywords))
+
+    monkeypatch.setattr(kind, "_call_s3", call)
+    monkeypatch.setattr(kind, "call_s3", sync_wrapper(call))
+    monkeypatch.setattr("stream_cp.store.files._CONFLICT_PAUSES", (0, 0))
+
+
+def refuse_puts(monkeypatch, url, *replies):
+    """Unlike Amazon's and moto's, MinIO's 412 does not name the condition that failed."""
+    left = list(replies)
+
+    async def answer(method, send):
+        if method != "put_object" or not left:
+            return await send()
+        status, code = left.pop(0)
+        reply = {"Error": {"Code": code, "Message": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
+        raise translate_boto_error(ClientError(reply, "PutObject"))
+
+    intercept(monkeypatch, url, answer)
+
+
+@on_s3
+@pytest.mark.parametrize("reply", [CONFLICT, MINIO_EXISTS])
+def test_a_lost_race_counts_as_lost_however_the_store_words_it(url, monkeypatch, reply):
+    store = promoted(url, "theirs")
+    refuse_puts(monkeypatch, url, reply)
+    assert store.move(None, "ours", fallback=None, reason="") is None
+    assert store.live().version == "theirs"
+
+
+@on_s3
+def test_a_conflict_that_nobody_won_is_tried_again(url, monkeypatch):
+    refuse_puts(monkeypatch, url, CONFLICT, CONFLICT)
+    assert Store(url).move(None, "ours", fallback=None, reason="") == Store(url).live()
+
+
+@on_s3
+@pytest.mark.parametrize("replies", [[CONFLICT] * 3, [(403, "AccessDenied")]])
+def test_a_write_that_keeps_failing_is_an_error_and_not_a_lost_race(url, monkeypatch, replies):
+    refuse_puts(monkeypatch, url, *replies)
+    with pytest.raises(OSError, match=replies[0][1]):
+        Store(url).move(None, "ours", fallback=None, reason="")
+
+
+@on_s3
+def test_a_write_that_was_sent_twice_has_won(url, monkeypatch):
+    async def twice(method, send):
+        if method == "put_object":
+            await send()
+        return await send()
+
+    intercept(monkeypatch, url, twice)
+    assert Store(url).move(None, "ours", fallback=None, reason="") == Store(url).live()
+
+
+def test_a_follower_sees_the_pointer_through_pruning_deletion_and_replacement(url, monkeypatch):
+    monkeypatch.setattr(pointer, "KEPT_MOVES", 2)
+    follower, by_hand = promoted(url, "a"), UrlFiles(url)
+    assert follower.live().version == "a"
+    promoted(url, *"bcde")
+    pointer.PointerLog(by_hand).prune()
+    assert follower.live().version == "e"
+    by_hand.remove("live/0000000005.json")
+    assert follower.live().version == "d"
+    for versions in ("fghi", "j", "klm"):
+        by_hand.remove("live")
+        promoted(url, *versions)
+        assert follower.live().version == versions[-1]
+    by_hand.replace("live/0000000003.json", b"")
+    with pytest.raises(UserError, match="corrupt"):
+        follower.live()
+    by_hand.remove("live")
+    assert follower.pointer() is None
+
+
+@on_s3
+def test_a_look_at_an_unchanged_pointer_is_one_request_that_lists_one_file(url, monkeypatch):
+    store, requests = promoted(url, *"abc"), []
+    live = store.live()
+
+    async def counted(method, send):
+        reply = await send()
+        requests.append((method, reply.get("KeyCount")))
+        return reply
+
+    intercept(monkeypatch, url, counted)
+    assert store.live() == live
+    assert requests == [("list_objects_v2", 1)]
+
+
+def test_a_remote_store_is_polled_less_often(url):
+    assert LiveModel(pets.stocked(url)).poll_seconds == (3 if url.startswith("s3:") else 0.25)
 
 
 @pytest.mark.parametrize("writes", range(3))

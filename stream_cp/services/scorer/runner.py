@@ -3,18 +3,17 @@
 import gc
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from stream_cp.ops.lifecycle import Lifecycle, log_alerts
 from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.scoring import Delivery
 from stream_cp.store.live_model import LiveModel
-from stream_cp.transports.base import Transport
+from stream_cp.transports.base import Member, Reader, Transport
 
 _COMMIT_SECONDS = 0.1
 _CONTROL_SECONDS = 0.02
-_FOLLOW_SECONDS = 0.25
 _BATCH_CELLS = 80_000
 """Events × classes, so that the arrays of a batch stay near the processor."""
 
@@ -28,7 +27,7 @@ def run_scorer(
     lifecycle: Lifecycle,
 ) -> None:
     def follow() -> None:
-        while not lifecycle.stopping.wait(_FOLLOW_SECONDS):
+        while not lifecycle.stopping.wait(live.poll_seconds):
             live.follow()
 
     # Loading a model, perhaps from a slow store, must not hold up a batch.
@@ -39,29 +38,47 @@ def run_scorer(
     gc.set_threshold(100_000)
 
     def session() -> None:
-        topics, exactly_once = pipeline.topics, delivery.delivery == "exactly-once"
-        with closing(transport.reader([topics.control], {})) as control:
-            scorer.read_control(lifecycle.read_to_end(control))
-            group = f"{pipeline.name}.scorer"
-            with closing(transport.member(group, topics.events, exactly_once=exactly_once)) as member:
-                lifecycle.become("active", control)
-                control_read, commit_by = 0.0, None
-                while lifecycle.goes_on():
-                    if not follower.is_alive() and lifecycle.goes_on():
-                        raise RuntimeError("the thread that follows the model store has died")
-                    wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
-                    fitting = _BATCH_CELLS // len(scorer.predictor.model.classes)
-                    events = member.poll(min(delivery.batch_size, fitting), wait)
-                    if (now := time.monotonic()) >= control_read + _CONTROL_SECONDS:
-                        scorer.read_control(control.poll(1000, 0))
-                        control_read = now
-                    if outputs := scorer.handle(events, time.time()):
-                        member.send(outputs)
-                        log_alerts(outputs, topics.alerts)
-                        commit_by = commit_by or now + _COMMIT_SECONDS
-                    if commit_by and time.monotonic() >= commit_by:
-                        member.commit()
-                        commit_by = None
+        topics, state = pipeline.topics, lifecycle.topics
+        # Without any other topic, each event can still be answered.
+        state.require(topics.events, topics.predictions, topics.dead_letters)
+        with ExitStack() as stack:
+            controlled = topics.control not in state.missing
+            # Without a control topic the thresholds stay as they were, and a reader only shows that the broker answers.
+            watched = topics.control if controlled else topics.dead_letters
+            control = stack.enter_context(closing(transport.reader([watched], {})))
+            if controlled:
+                scorer.read_control(lifecycle.read_to_end(control))
+            written = topics.predictions, topics.observations, topics.dead_letters, topics.alerts
+            member = transport.member(
+                f"{pipeline.name}.scorer",
+                topics.events,
+                exactly_once=delivery.delivery == "exactly-once",
+                batch_bytes=state.batch_bytes(*written),
+            )
+            stack.enter_context(closing(member))
+            lifecycle.become("active", control)
+            score(member, control if controlled else None)
+
+    def score(member: Member, control: Reader | None) -> None:
+        control_read, commit_by, state = 0.0, None, lifecycle.topics
+        while lifecycle.session_goes_on():
+            if not follower.is_alive() and lifecycle.goes_on():
+                raise RuntimeError("the thread that follows the model store has died")
+            wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
+            fitting = _BATCH_CELLS // len(scorer.predictor.model.classes)
+            events = member.poll(min(delivery.batch_size, fitting), wait)
+            if (now := time.monotonic()) >= control_read + _CONTROL_SECONDS and control:
+                scorer.read_control(control.poll(1000, 0))
+                control_read = now
+            if outputs := scorer.handle(events, time.time(), state):
+                member.send(
+                    [r for r in outputs if r.topic not in state.missing] if state.missing else outputs
+                )
+                log_alerts(outputs, pipeline.topics.alerts)
+                commit_by = commit_by or now + _COMMIT_SECONDS
+            if commit_by and time.monotonic() >= commit_by:
                 member.commit()
+                commit_by = None
+        member.commit()
 
     lifecycle.run(session)
