@@ -9,7 +9,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,13 @@ IMAGE = "confluentinc/cp-kafka:7.9.1"
 START_SECONDS = 300  # The first start downloads Kafka.
 
 
-def free_ports(count):
+def free_ports(count, *, in_a_row=False):
+    while in_a_row:
+        ports = range(first := free_ports(1)[0], first + count)
+        with suppress(OSError, OverflowError), ExitStack() as stack:
+            for port in ports:
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+            return list(ports)
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]
@@ -90,6 +97,37 @@ class LocalBroker:
     def restart(self):
         self.stop()
         self.start()
+
+
+class Cluster(ExitStack):
+    """Brokers that are each a controller too, and that each keep a copy of every partition."""
+
+    def __init__(self, size, *properties):
+        super().__init__()
+        self.brokers = [LocalBroker() for _ in range(size)]
+        self.address = ",".join(broker.address for broker in self.brokers)
+        voters = ",".join(f"{n}@127.0.0.1:{each.controller_port}" for n, each in enumerate(self.brokers, 1))
+        copies = ("default", "offsets.topic", "transaction.state.log")
+        for node, broker in enumerate(self.brokers, 1):
+            broker.properties = [
+                f"node.id={node}",
+                f"controller.quorum.voters={voters}",
+                *(f"{kind}.replication.factor={size}" for kind in copies),
+                *(
+                    f"{name}={size // 2 + 1}"
+                    for name in ("min.insync.replicas", "transaction.state.log.min.isr")
+                ),
+                *properties,
+            ]
+
+    def __enter__(self):
+        with ExitStack() as undo, ThreadPoolExecutor() as threads:
+            for broker in self.brokers:
+                undo.push(broker)
+            # None of them is up until most of them are.
+            list(threads.map(LocalBroker.start, self.brokers))
+            self.push(undo.pop_all())
+        return self
 
 
 class SecureBroker(LocalBroker):

@@ -8,7 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.broker", "tests.commands"]
+pytest_plugins = ["tests.broker", "tests.browser", "tests.commands"]
 
 
 SERVERS = {"secure_kafka": "secure", "spark": "platform", "stack": "platform", "kafka": "kafka"}

@@ -5,12 +5,20 @@ groups:
       - alert: StreamCpServiceDown
         # Also when its target has vanished, or only standbys are left.
         expr: |
-          group by (pipeline, service) (last_over_time(stream_cp_active[1d]))
-          unless on (pipeline, service) stream_cp_active == 1
+          group by (pipeline, service, stream_cp_service) (last_over_time(stream_cp_active[1d]))
+          unless on (pipeline, service, stream_cp_service) stream_cp_active == 1
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "No {{ $labels.service }} of {{ $labels.pipeline }} is at work."
+          summary: "No {{ $labels.stream_cp_service }} of {{ $labels.pipeline }} is at work."
+
+      - alert: StreamCpUnhealthy
+        # The kinds that are left out have rules of their own below.
+        expr: max by (pipeline, kind) (stream_cp_problem{kind!~"low-coverage|selective-labels|stuck-labels|no-labels"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }} has the problem {{ $labels.kind }}; its dashboard says what to do."
 
       - alert: StreamCpCoverageLow
         # By chance alone the interval is under the target one time in forty, hence the margin.
@@ -41,24 +49,23 @@ groups:
           summary: "Labels of {{ $labels.pipeline }} are selective or all one class, so tracking and repair are paused."
 
       - alert: StreamCpLabelsStopped
-        expr: |
-          sum by (pipeline) (increase(stream_cp_labels_total[6h])) == 0
-          and sum by (pipeline) (increase(stream_cp_observations_total[6h])) > 0
-        for: 1h
+        # The monitor knows how long this stream's labels usually pause, and --stale-after overrides that.
+        expr: max by (pipeline) (stream_cp_problem{kind="no-labels"}) == 1
+        for: 2m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.pipeline }} gets events but no labels, so its coverage is unknown."
 
       - alert: StreamCpLagging
-        expr: max by (pipeline, service) (avg_over_time(stream_cp_lag_seconds[2m])) > 60
+        expr: max by (pipeline, service, stream_cp_service) (avg_over_time(stream_cp_lag_seconds[2m])) > 60
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "The {{ $labels.service }} of {{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind."
+          summary: "The {{ $labels.stream_cp_service }} of {{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind."
 
       - alert: StreamCpDeadLetters
         expr: |
-          sum by (pipeline) (rate(stream_cp_dead_letters_total{service="scorer"}[5m]))
+          sum by (pipeline) (rate(stream_cp_dead_letters_total{stream_cp_service="scorer"}[5m]))
           / sum by (pipeline) (rate(stream_cp_events_total[5m])) > 0.01
         for: 5m
         labels: { severity: warning }

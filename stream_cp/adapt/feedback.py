@@ -50,12 +50,15 @@ class Feedback:
         self._parameters = parameters.detectors
         self.tracker = Tracker(state.tracker, parameters.tracker)
         self._known: dict[str, _Known] = {}
+        self.watching = True
+        """Whether the model of the latest observations was found."""
         self._in_use: set[str] = set()
         """The calibrations that have had events or outcomes since their thresholds were last made."""
 
     @property
-    def shifted_features(self) -> dict[str, float]:
-        return self._state.shift.moved if self._state.shift else {}
+    def shifted_features(self) -> tuple[dict[str, float], tuple[str, ...]]:
+        """Those of the latest shift alarm: the share of events that moved in each, and which of them went missing."""
+        return (shift.moved, shift.missing) if (shift := self._state.shift) else ({}, ())
 
     def model(self, source: Source) -> ModelInfo | None:
         return known.model if (known := self._known.get(source.calibration)) else None
@@ -68,7 +71,9 @@ class Feedback:
         """Takes in events as they are scored, and returns a shift alarm if they complete one."""
         state, source = self._state, observations.source
         state.serving = source.calibration
-        if (known := self._open(source)) is None:
+        known = self._open(source)
+        self.watching = known is not None
+        if known is None:
             return []
         state.calibrations[source.calibration].model = source.model
         if self._settings.track:
@@ -77,6 +82,10 @@ class Feedback:
             state.shift = ShiftDetector.start(known.model.schema)
         finding = state.shift.update(observations, known.baseline)
         return [Alarm(state.shift.kind, source.calibration, *finding)] if finding else []
+
+    def find_again(self, source: Source) -> None:
+        """Looks for the model that serves, if it was not found. On a quiet stream no batch would ask for it."""
+        self.watching = self.watching or self._open(source) is not None
 
     def learn(self, outcomes: Outcomes, task: Task) -> list[Alarm]:
         """Takes in outcomes, and returns the alarms that they newly raise."""

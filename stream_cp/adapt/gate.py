@@ -62,6 +62,11 @@ class Verdict(NamedTuple):
     harmed: str | None
     """A class that the candidate clearly fails, and that its rival serves better."""
 
+    @property
+    def sizes(self) -> dict[str, float]:
+        """As the candidate's manifest keeps them."""
+        return {"set_size": self.size, "parent_set_size": self.rival_size}
+
     def __str__(self) -> str:
         said = f"{self.size:.2f} classes a set against {self.rival_size:.2f}, at matched coverage"
         if self.harmed:

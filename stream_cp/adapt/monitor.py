@@ -20,6 +20,7 @@ from stream_cp.adapt.status import Drift, LabelStatus, Status
 from stream_cp.adapt.stuck_labels import StuckLabels
 from stream_cp.adapt.task import Task
 from stream_cp.join.join import Join, JoinState, Labels, Matured
+from stream_cp.maths.conformal import Share
 from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.settings.tracking import Tracking
 
@@ -75,6 +76,8 @@ class Monitor:
         self._output, self._now = Output([], []), now
         for stored in self._join.observe(observations):
             self._observe(stored)
+        if self._state.latest:
+            self._feedback.find_again(self._state.latest)
         if labels is not None:
             self._join.label(labels, now)
         for matured in self._join.release(now):
@@ -96,6 +99,8 @@ class Monitor:
             delta=latest.policy.delta if latest else None,
             class_delta=latest.policy.class_delta if latest else {},
             rolling=statistics.rolling(),
+            rolling_period=statistics.rolling_period(),
+            rolling_by_class=statistics.rolling_by_class(),
             total=statistics.total.figures(),
             by_class=statistics.by_class(),
             by_level=statistics.by_level(),
@@ -110,16 +115,28 @@ class Monitor:
                 disk_bytes=self._join.used_bytes,
             ),
             paused=self._selective or state.stuck_labels.evidence,
+            paused_by="selective-labels"
+            if self._selective
+            else "stuck-labels"
+            if state.stuck_labels.evidence
+            else None,
+            watched=self._feedback.watching,
             alarms=[alarm.kind for alarm in self._feedback.alarms(latest)] if latest else [],
             drift=state.drift,
             counts=dict(sorted(({"dead_letters": 0} | self.counts).items())),
         )
 
+    def take_dip(self) -> Share | None:
+        """The lowest rolling coverage since the last call, if it was clearly lower than it is now."""
+        return self._statistics.take_dip()
+
     def _observe(self, observations: Observations) -> None:
         self._state.latest = observations.source
-        self._alert_of(self._feedback.observe(observations), observations)
-        if shifted := self._feedback.shifted_features:
-            self._state.drift = Drift(self._now, shifted)
+        alarms = self._feedback.observe(observations)
+        self._alert_of(alarms, observations)
+        moved, missing = self._feedback.shifted_features
+        if alarms and moved:
+            self._state.drift = Drift(self._now, moved, missing)
         if (budget := self._settings.review_budget) is not None:
             reviews = int(self._task(observations.source).reviewed(observations).sum())
             if seen := self._state.review_budget.add(len(observations), reviews, budget):
@@ -130,12 +147,12 @@ class Monitor:
         observations, task = matured.observations, self._task(matured.observations.source)
         if matured.first:
             self.counts["matured"] += len(observations)
-            self._state.known_until = max(float(observations.times[-1]), self._state.known_until or -np.inf)
         self._check_for_selective_labels(matured, task)
         if matured.new.any():
             new = observations[matured.new]
             outcomes = task.judge(new, matured.labels[matured.new])
             self._statistics.add(outcomes)
+            self._state.known_until = max(float(outcomes.times[-1]), self._state.known_until or -np.inf)
             self.counts["outcomes"] += len(outcomes)
             self._check_for_misspellings(outcomes)
             outcomes = task.for_adaptation(new, outcomes)

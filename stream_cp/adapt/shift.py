@@ -31,8 +31,8 @@ _RUN_EVENTS = 1000
 """The events that a false alarm is charged to: about those that a reference needs."""
 _FIRST_ROWS = 32
 """The events that the indicators are chosen from. They need only split the values roughly."""
-_ROWS_A_BATCH, _VECTOR_ELEMENTS = 64, 32
-"""To bound the cost, it samples at most this many events of a batch, and this many elements of a vector."""
+_VECTOR_ELEMENTS = 32
+"""To bound the cost, at most this many elements of a vector are watched."""
 _QUANTILES = (0.15, 0.5, 0.85)
 """A number's indicators are that it is above each of these, and that it is missing."""
 _INDICATORS = len(_QUANTILES) + 1
@@ -54,7 +54,7 @@ class Shares(Struct):
         return cls(*np.zeros((3, columns, _INDICATORS)))
 
     def learn(self, indicators: Bools, reference_blocks: int, risk: float) -> Floats | None:
-        """When a block ends, returns how far each column has moved: 0 for one that is within its range."""
+        """When a block ends, returns how far each indicator's share has risen or fallen: 0 if within its range."""
         self.counts, self.rows = self.counts + indicators.sum(axis=0), self.rows + len(indicators)
         if self.rows < _BLOCK:
             return None
@@ -73,8 +73,7 @@ class Shares(Struct):
         spread = np.sqrt(np.maximum(variance - mean * (1 - mean) / _BLOCK, 0))
         # Hoeffding's bound, with the risk shared among all indicators and among all the blocks to come.
         chance = np.sqrt(np.log(2 * shares.size * blocks**2 / risk) * (1 + 1 / blocks) / (2 * _BLOCK))
-        distance = np.abs(shares - mean)
-        return np.asarray(np.where(distance > chance + _SPREADS * spread, distance, 0).max(axis=1))
+        return np.asarray(np.where(np.abs(shares - mean) > chance + _SPREADS * spread, shares - mean, 0))
 
 
 @lru_cache(4)
@@ -106,7 +105,9 @@ class ShiftDetector(Struct):
     reference_blocks: int = _REFERENCE_BLOCKS
     alarmed_at: float = 0.0
     moved: dict[str, float] = {}
-    """The features that were out of range in the latest block, each with the share of events that moved."""
+    """The features that were out of range at the latest alarm, each with the share of events that moved."""
+    missing: tuple[str, ...] = ()
+    """Those among them that went missing."""
 
     @classmethod
     def start(cls, schema: Schema) -> Self:
@@ -118,10 +119,16 @@ class ShiftDetector(Struct):
         return _watched(schema) == (self.columns.tolist(), self.names)
 
     def update(self, batch: Observations, baseline: Baseline) -> Finding | None:
-        if not self.names:
-            return None
-        picked = slice(None, None, len(batch) // _ROWS_A_BATCH + 1)
-        rows = Rows(batch.numbers[picked][:, self.columns], batch.categories[picked])
+        """A large batch is cut at the ends of blocks, so a burst is judged as the same events would be one by one."""
+        start, findings = 0, []
+        while self.names and start < len(batch):
+            size = _FIRST_ROWS if self.cuts is None else _BLOCK - self.features.rows
+            findings.append(self._update(batch[start : start + size], baseline))
+            start += size
+        return next(filter(None, reversed(findings)), None)
+
+    def _update(self, batch: Observations, baseline: Baseline) -> Finding | None:
+        rows = Rows(batch.numbers[:, self.columns], batch.categories)
         if self.cuts is None or self.commonest is None:
             self._choose_indicators(rows)
             return None
@@ -132,25 +139,39 @@ class ShiftDetector(Struct):
         numbers, categories = rows.numbers[:, :, None], rows.categories[:, :, None]
         indicators = np.dstack([numbers > self.cuts, np.isnan(numbers)]), categories == self.commonest
         features = self.features.learn(np.concatenate(indicators, axis=1), self.reference_blocks, risk)
-        credibility = batch.calibrated[picked].max(axis=1)[:, None, None] / P_UNITS
+        credibility = batch.calibrated.max(axis=1)[:, None, None] / P_UNITS
         fifths = np.arange(1, _INDICATORS + 1) / (_INDICATORS + 1)
         scores = self.scores.learn(credibility > fifths, self.reference_blocks, risk)
+        features = np.zeros((len(self.names), _INDICATORS)) if features is None else features
+        credibility_moved = 0.0 if scores is None else float(np.abs(scores).max())
+        if not features.any() and not credibility_moved:
+            return None
+        self._name_features(features)
+        return self._alarm(credibility_moved, float(batch.times[-1]))
 
-        moved = {"the model's credibility": float(scores[0])} if scores is not None and scores.any() else {}
-        if features is not None:
-            self.moved = {}
-            for column in np.argsort(-features)[: np.count_nonzero(features)]:
-                self.moved.setdefault(self.names[column], float(features[column]))
-            moved |= {f'"{name}"': share for name, share in self.moved.items()}
-        return self._alarm(moved, float(batch.times[-1])) if moved else None
+    def _name_features(self, changes: Floats) -> None:
+        distances, self.moved = np.abs(changes).max(axis=1), {}
+        for column in np.argsort(-distances)[: np.count_nonzero(distances)]:
+            self.moved.setdefault(self.names[column], float(distances[column]))
+        # A value that is missing meets none of the other indicators, so their shares fall as well.
+        self.missing = tuple(
+            dict.fromkeys(self.names[column] for column in np.flatnonzero(changes[:, -1] > 0))
+        )
 
-    def _alarm(self, moved: dict[str, float], now: float) -> Finding:
+    def _alarm(self, credibility_moved: float, now: float) -> Finding:
         repeated = now < self.alarmed_at + _BACK_OFF_SECONDS
         self.reference_blocks = _BACK_OFF * (self.reference_blocks if repeated else _REFERENCE_BLOCKS)
         self.features, self.scores, self.alarmed_at = Shares.start(len(self.names)), Shares.start(1), now
-        shown = ", ".join(f"{name} ({share:.0%})" for name, share in list(moved.items())[:6])
-        more = f" and {len(moved) - 6} more" if len(moved) > 6 else ""
-        return Finding(f"a share of recent events moved in {shown}{more}", "values like those before", 0)
+        missing = {f'"{name}"': self.moved[name] for name in self.missing}
+        moved = {f'"{name}"': share for name, share in self.moved.items() if name not in self.missing}
+        if credibility_moved and not missing:
+            moved = {"the model's credibility": credibility_moved} | moved
+        said = [
+            f"{verb} {_listed(shares)}"
+            for verb, shares in (("were missing", missing), ("moved in", moved))
+            if shares
+        ]
+        return Finding(f"a share of recent events {', and '.join(said)}", "values like those before", 0)
 
     def _choose_indicators(self, rows: Rows) -> None:
         numbers = np.concatenate([self.first_numbers, rows.numbers])
@@ -165,3 +186,8 @@ class ShiftDetector(Struct):
             self.commonest = np.array(padded, object).reshape(-1, _INDICATORS)
             numbers, categories = numbers[:0], categories[:0]
         self.first_numbers, self.first_categories = numbers, categories
+
+
+def _listed(shares: dict[str, float]) -> str:
+    shown = ", ".join(f"{name} ({share:.0%})" for name, share in list(shares.items())[:6])
+    return f"{shown} and {len(shares) - 6} more" if len(shares) > 6 else shown

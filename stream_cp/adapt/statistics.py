@@ -67,29 +67,43 @@ class SavedStatistics(msgspec.Struct):
     total: Totals = msgspec.field(default_factory=Totals)
     by_model: dict[str, Totals] = {}
     windows: dict[str, np.ndarray] = {}
+    times: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    classes: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int32))
+    """The event time and the class of each outcome in the rolling window. A class is its position in `names`."""
+    names: list[str] = []
 
 
 class Statistics:
     def __init__(self, window: int, saved: SavedStatistics) -> None:
         self.total, self._by_model = saved.total, saved.by_model
         self._rolling: dict[str, RollingMean] = defaultdict(lambda: RollingMean(window))
+        self._window, self._times, self._classes = window, saved.times[-window:], saved.classes[-window:]
+        self._codes = {name: code for code, name in enumerate(saved.names)}
+        self._lowest = 1.0
         for name, values in saved.windows.items():
             self._rolling[name].extend(values)
 
     def saved(self) -> SavedStatistics:
         windows = {name: rolling.values for name, rolling in self._rolling.items()}
-        return SavedStatistics(self.total, self._by_model, windows)
+        return SavedStatistics(
+            self.total, self._by_model, windows, self._times, self._classes, list(self._codes)
+        )
 
     def add(self, outcomes: Outcomes) -> None:
         self._total(outcomes, 1)
+        self._note_lowest(outcomes)
         for measure in _MEASURES:
             values = getattr(outcomes, measure)
             self._rolling[measure].extend(values[np.isfinite(values)] if measure == "cost" else values)
         for level in LEVELS:
             self._rolling[f"level:{level}"].extend(outcomes.p / P_UNITS > level)
         names = (*outcomes.source.classes, _UNKNOWN)
+        codes = np.zeros(len(names), np.int32)
         for truth in np.unique(outcomes.truth).tolist():
+            codes[truth] = self._codes.setdefault(names[truth], len(self._codes))
             self._rolling[f"class:{names[truth]}"].extend(outcomes.covered[outcomes.truth == truth])
+        self._classes = np.concatenate([self._classes, codes[outcomes.truth]])[-self._window :]
+        self._times = np.concatenate([self._times, outcomes.times])[-self._window :]
 
     def correct(self, old: Outcomes, new: Outcomes) -> None:
         """Mends the totals. The rolling figures have moved on, and keep the first label."""
@@ -101,6 +115,30 @@ class Statistics:
             return None
         means = {measure: self._rolling[measure].get() for measure in _MEASURES}
         return _figures(means, means["cost"] if len(self._rolling["cost"].values) else None, count)
+
+    def rolling_period(self) -> tuple[float, float] | None:
+        """None until the window holds only outcomes whose times are known. An earlier release kept none."""
+        known = 0 < len(self._times) == len(self._rolling["covered"].values)
+        return (float(self._times.min()), float(self._times.max())) if known else None
+
+    def rolling_by_class(self) -> dict[str, Share]:
+        if not self.rolling_period():
+            return {}
+        counts, covered = (
+            np.bincount(self._classes),
+            np.bincount(self._classes, self._rolling["covered"].values),
+        )
+        present = sorted(
+            (name, code) for name, code in self._codes.items() if code < len(counts) and counts[code]
+        )
+        return {
+            name: Share.of(float(covered[code] / counts[code]), int(counts[code])) for name, code in present
+        }
+
+    def take_dip(self) -> Share | None:
+        """At a high rate a whole dip can pass between two readings of the rolling coverage."""
+        lowest, self._lowest = Share.of(self._lowest, self._window), 1.0
+        return lowest if lowest.value < 1 and lowest.high < self._rolling["covered"].share().low else None
 
     def by_class(self) -> dict[str, Share]:
         """Coverage over each class's own latest outcomes."""
@@ -116,6 +154,13 @@ class Statistics:
     def _shares(self, prefix: str) -> dict[str, Share]:
         named = sorted(name for name in self._rolling if name.startswith(prefix))
         return {name.removeprefix(prefix): self._rolling[name].share() for name in named}
+
+    def _note_lowest(self, outcomes: Outcomes) -> None:
+        sums = np.concatenate([[0], self._rolling["covered"].values, outcomes.covered]).cumsum()
+        if len(sums) > self._window:
+            self._lowest = min(
+                self._lowest, float((sums[self._window :] - sums[: -self._window]).min()) / self._window
+            )
 
     def _total(self, outcomes: Outcomes, sign: int) -> None:
         self.total.add(outcomes, sign)

@@ -1,5 +1,7 @@
 """What the monitor knows, at one moment."""
 
+from typing import Literal
+
 import msgspec
 
 from stream_cp.adapt.statistics import Figures
@@ -13,7 +15,7 @@ class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
     p99_delay: float | None
     maturity: float
     known_until: float | None
-    """The time of the latest event that has matured: coverage says nothing of what came after."""
+    """The time of the latest event whose outcome has been counted: coverage says nothing of what came after."""
     sampled_share: float
     disk_bytes: int
 
@@ -22,6 +24,8 @@ class Drift(msgspec.Struct, frozen=True):
     time: float
     features: dict[str, float]
     """Those that left their usual range, each with the share of events that moved."""
+    missing: tuple[str, ...] = ()
+    """Those among them that did not move to other values, but went missing."""
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,13 +33,21 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     delta: float | None
     class_delta: dict[str, float]
     rolling: Figures | None
+    rolling_period: tuple[float, float] | None = None
+    """The times of the first and the last event that `rolling` is over."""
+    rolling_by_class: dict[str, Share] = {}
+    """Coverage over those same outcomes, for each class among them."""
     total: Figures | None
     by_class: dict[str, Share]
+    """Coverage over each class's own latest outcomes, which for a rare class go much further back."""
     by_level: dict[str, Share]
     by_model: dict[str, Figures]
     labels: LabelStatus
     paused: str | None
     """Why tracking and repair are paused, if they are."""
+    paused_by: Literal["selective-labels", "stuck-labels"] | None = None
+    watched: bool = True
+    """False while the model that serves cannot be read, so that it gets no tracking and no alarms."""
     alarms: list[str]
     """The kinds of alarm that stand against the live calibration."""
     drift: Drift | None

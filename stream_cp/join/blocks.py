@@ -100,7 +100,9 @@ class Blocks:
         for block, phase, arrived, labels, which, rows in self._find(keys):
             no_event[which] = False
             delay = times[which] - labels.times[rows]
-            within = (delay <= self._horizon) & (phase != _EXPIRED)
+            # An event that was sent long after its timestamp gets its whole horizon from when it arrived.
+            late_by = arrived - labels.times.max()
+            within = (delay - late_by <= self._horizon) & (phase != _EXPIRED)
             self._counts["labels_past_horizon"] += int((~within).sum())
             if within.any():
                 which = which[within]
@@ -129,10 +131,10 @@ class Blocks:
 
     def expire(self, now: float) -> None:
         sql, cutoff = self._sql, now - self._horizon
-        ageing = "UPDATE blocks SET phase = ? WHERE phase = ? AND time < ? RETURNING block"
+        ageing = "UPDATE blocks SET phase = ? WHERE phase = ? AND arrived < ? RETURNING block"
         expired = sql.execute(ageing, (_EXPIRED, _RELEASED, cutoff)).fetchall()
         sql.executemany("DELETE FROM block_rows WHERE block = ?", expired)
-        ending = "DELETE FROM blocks WHERE phase = ? AND time < ? RETURNING block"
+        ending = "DELETE FROM blocks WHERE phase = ? AND arrived < ? RETURNING block"
         if gone := sql.execute(ending, (_EXPIRED, cutoff - self._horizon)).fetchall():
             sql.executemany("DELETE FROM block_keys WHERE block = ?", gone)
             sql.executemany("DELETE FROM block_marks WHERE block = ?", gone)

@@ -21,16 +21,16 @@ class EarlyLabels:
         self._sql, self._counts = sql, counts
         sql.execute(
             "CREATE TABLE IF NOT EXISTS early "
-            "(place INTEGER PRIMARY KEY, key INT, label TEXT, time REAL, awaited INT)"
+            "(place INTEGER PRIMARY KEY, key INT, label TEXT, time REAL, awaited INT, arrived REAL)"
         )
-        sql.execute("CREATE INDEX IF NOT EXISTS early_by_time ON early (time)")
+        sql.execute("CREATE INDEX IF NOT EXISTS early_by_arrival ON early (arrived)")
         self._load()
 
-    def park(self, keys: Ints, names: Texts, times: Floats, awaited: Bools) -> None:
+    def park(self, keys: Ints, names: Texts, times: Floats, arrived: Floats, awaited: Bools) -> None:
         """A label is `awaited` if its event cannot have been left out of the sample."""
         places = self._next + np.arange(len(keys))
-        columns = (column.tolist() for column in (places, keys, names, times, awaited.astype(int)))
-        self._sql.executemany("INSERT INTO early VALUES (?, ?, ?, ?, ?)", zip(*columns, strict=True))
+        columns = (column.tolist() for column in (places, keys, names, times, awaited.astype(int), arrived))
+        self._sql.executemany("INSERT INTO early VALUES (?, ?, ?, ?, ?, ?)", zip(*columns, strict=True))
         self._enter(keys, places)
         self._counts["labels_waiting"] += int(awaited.sum())
 
@@ -41,12 +41,12 @@ class EarlyLabels:
         query = "DELETE FROM early WHERE place IN (SELECT value FROM json_each(?)) RETURNING *"
         if not (rows := sorted(self._sql.execute(query, (msgspec.json.encode(places).decode(),)))):
             return None
-        _, found, names, times, awaited = zip(*rows, strict=True)
+        _, found, names, times, awaited, _ = zip(*rows, strict=True)
         self._leave(awaited)
         return np.array(found), np.array(names, dtype=object), np.array(times)
 
     def expire(self, before: float) -> None:
-        gone = self._sql.execute("DELETE FROM early WHERE time < ? RETURNING awaited", (before,))
+        gone = self._sql.execute("DELETE FROM early WHERE arrived < ? RETURNING awaited", (before,))
         awaited = [flag for (flag,) in gone]
         self._counts["labels_unmatched"] += sum(awaited)
         self._leave(awaited)

@@ -4,7 +4,8 @@ Events are held until they are mature, and are then released in event order. Lab
 and in that order they would look like drift.
 
 Timestamps come from users' clocks, which may be wrong by hours. So when the join has to learn how long to wait, it
-does not subtract one timestamp from another. It measures on the one clock that its caller gives it as `now`.
+does not subtract one timestamp from another. It measures on the one clock that its caller gives it as `now`. The
+horizon is on that clock too, so events and labels that are sent long after their timestamps still meet.
 """
 
 import itertools
@@ -45,6 +46,8 @@ class Labels(NamedTuple):
     ids: list[str]
     names: Texts
     times: Floats
+    observed_until: float = 0.0
+    """The time up to which observations have been given. A label with an older timestamp waits from then on."""
 
 
 class Matured(NamedTuple):
@@ -77,6 +80,9 @@ class JoinState(msgspec.Struct):
     """From each event's arrival to its label's. The maturity is learnt from these."""
     clock: float = 0.0
     """The time of the latest release."""
+    event_age: float = 0.0
+    label_age: float | None = None
+    """How old the latest events, and the latest labels, were by their timestamps when they arrived."""
 
 
 class Join:
@@ -116,6 +122,9 @@ class Join:
     def label(self, labels: Labels, now: float) -> None:
         """Gives each label to its event, or keeps it until the event comes."""
         self.counts["labels"] += len(labels.ids)
+        arrived = np.maximum(labels.times, max(now, labels.observed_until))
+        if len(arrived):
+            self.state.label_age = float((arrived - labels.times).min())
         keys, names, sampling = hashes(labels.ids, Salt.SAMPLE), labels.names, self.state.sampling
         if renamed := self.settings.label_map:
             names = np.array([renamed.get(name, name) for name in names.tolist()], dtype=object)
@@ -123,24 +132,32 @@ class Join:
         early, kept = np.flatnonzero(no_event & (draws < sampling.share)), 0
         while kept < len(early) and not Sampling.is_full(self._used_share()):
             rows = early[kept : kept + _EARLY_LABELS_AT_ONCE]
-            self._early.park(keys[rows], names[rows], labels.times[rows], draws[rows] < sampling.least_share)
+            awaited = draws[rows] < sampling.least_share
+            self._early.park(keys[rows], names[rows], labels.times[rows], arrived[rows], awaited)
             kept += len(rows)
         self.counts["labels_unsampled"] += int(no_event.sum()) - kept
 
     def release(self, now: float) -> Iterator[Matured]:
         """What has matured by `now`, which is the time up to which both events and labels have been given."""
-        # A maturity that the user gave is a fact about the events, such as a chargeback period.
-        learnt = self.settings.maturity is None
-        releases = self._blocks.release("arrived" if learnt else "time", now - self.maturity, eager=learnt)
+        state = self.state
+        if self.settings.maturity is None:
+            releases = self._blocks.release("arrived", now - self.maturity, eager=True)
+        else:
+            # A maturity that the user gave is a fact about the events, such as a chargeback period. So it goes by
+            # their timestamps, and by the time that the stream has reached, which in a backfill is long ago.
+            age = state.event_age if state.label_age is None else min(state.event_age, state.label_age)
+            releases = self._blocks.release("time", now - age - self.maturity, eager=False)
         for release in _merged(releases):
             yield _matured(release, self.settings)
         self._blocks.expire(now)
         self._early.expire(now - self.settings.wait)
-        self.state.clock = now
+        state.clock = now
 
     def _store(self, observations: Observations) -> Observations | None:
         sampling, used = self.state.sampling, self._used_share()
-        arrived = max(self.state.clock, float(observations.times.max()))
+        latest = float(observations.times.max())
+        arrived = max(self.state.clock, latest, observations.scored_at)
+        self.state.event_age = max(observations.scored_at - latest, 0.0)
         self.counts["observations"] += len(observations)
         sampling.update(used, self.settings, arrived)
         keys = hashes(observations.ids.tolist(), Salt.SAMPLE)

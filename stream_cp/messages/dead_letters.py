@@ -18,11 +18,15 @@ def dead_letter(record: Record, cause: str, topic: str) -> Record:
         record.key,
         [*_theirs(record.headers), *((name, str(value).encode()) for name, value in ours.items())],
     )
-    if size(letter) <= MAX_RECORD_BYTES:
-        return letter
-    # The headers still point at the whole original.
-    headers = [*letter.headers[-len(ours) :], (TRUNCATED, str(size(record)).encode())]
-    return Record(topic, (record.value or b"")[: MAX_RECORD_BYTES // 2], (record.key or b"")[:1000], headers)
+    return letter if size(letter) <= MAX_RECORD_BYTES else truncated(letter, MAX_RECORD_BYTES)
+
+
+def truncated(letter: Record, limit: int) -> Record:
+    """A dead letter cut to well within a limit. Its headers still point at the whole original."""
+    whole = size(Record("", letter.value, letter.key, _theirs(letter.headers)))
+    ours = {TRUNCATED: str(whole).encode()} | {name: value for name, value in letter.headers if name in _OURS}
+    value, key = (letter.value or b"")[: limit // 2], (letter.key or b"")[: min(limit // 8, 1000)]
+    return Record(letter.topic, value, key, list(ours.items()))
 
 
 def original(letter: Record) -> Record | None:

@@ -4,6 +4,7 @@ An event in the usual shape is decoded straight into a typed struct. Any other t
 accepts more and alone says why an event is bad.
 """
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
@@ -30,7 +31,9 @@ from stream_cp.model.schema import Feature, Rows, Schema
 from stream_cp.settings.scoring import EventFormat
 from stream_cp.transports.base import Record
 
-_KEY, _HEADER = "@key", "@header:"
+_KEY, _INTEGER_KEY, _HEADER = "@key", "@key:integer", "@header:"
+_INTEGER_BYTES = (4, 8)
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _Id = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | int
 
 
@@ -47,10 +50,12 @@ class EventReader:
     def __init__(self, schema: Schema, format: EventFormat, codec: Codec = JSON) -> None:
         if (
             format.id_from.startswith("@")
-            and format.id_from != _KEY
+            and format.id_from not in (_KEY, _INTEGER_KEY)
             and not format.id_from.startswith(_HEADER)
         ):
-            raise UserError(f'--id-from "{format.id_from}" must be a field, {_KEY} or {_HEADER}NAME')
+            raise UserError(
+                f'--id-from "{format.id_from}" must be a field, {_KEY}, {_INTEGER_KEY} or {_HEADER}NAME'
+            )
         self._format, self._parse = format, codec.parse
         self._features = FeatureReader(schema)
         self._decode = self._typed_decoder()
@@ -134,11 +139,27 @@ def _without(records: Sequence[Record], rejected: list[tuple[Record, str]]) -> l
 def _read_id(record: Record, message: dict[str, Any], id_from: str) -> str:
     if not id_from.startswith("@"):
         return name(field(message, id_from), f'the id field "{id_from}"')
-    raw = record.key if id_from == _KEY else dict(record.headers).get(id_from.removeprefix(_HEADER))
+    in_header = id_from.startswith(_HEADER)
+    raw = (dict(record.headers).get(id_from.removeprefix(_HEADER)) if in_header else record.key) or b""
+    could_be_integer = len(raw) in _INTEGER_BYTES
+    if id_from == _INTEGER_KEY:
+        if not could_be_integer:
+            raise BadMessage(
+                f"the key has {len(raw):,} bytes, and an integer has 4 or 8; for text, set --id-from {_KEY}"
+            )
+        return str(int.from_bytes(raw, signed=True))
+    # The same bytes could be an integer or a small Avro record, so the user has to say which.
+    remedy = (
+        f"if it is an integer as Kafka's serializers write them, set --id-from {_INTEGER_KEY}"
+        if could_be_integer and not in_header
+        else "send it as text, or take the id from a field"
+    )
+    if b"\0" in raw or (could_be_integer and _CONTROL.search(raw)):
+        raise BadMessage(f"the id in {id_from} is {len(raw):,} bytes of binary data, not text; {remedy}")
     try:
-        return name((raw or b"").decode(), f"the id in {id_from}")
+        return name(raw.decode(), f"the id in {id_from}")
     except UnicodeDecodeError as error:
-        raise BadMessage(f"the id in {id_from} is not valid UTF-8") from error
+        raise BadMessage(f"the id in {id_from} is not valid UTF-8; {remedy}") from error
 
 
 def _type(feature: Feature) -> Any:

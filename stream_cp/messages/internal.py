@@ -34,15 +34,18 @@ class NewerFormat(UserError):
     """A later release wrote the record. It must not be skipped as if it were damaged."""
 
 
-def observation_records(observations: Observations, topic: str) -> list[Record]:
-    time = float(observations.times.max())
-    return [
-        Record(topic, value, None, _HEADERS, time) for value in _in_pieces(observations, lambda part: part)
-    ]
+def observation_records(
+    observations: Observations, topic: str, limit: int = MAX_RECORD_BYTES
+) -> list[Record]:
+    """They carry the time of scoring. With the events' own time, a broker might refuse them or delete them at once."""
+    values = _in_pieces(observations, lambda part: part, limit)
+    return [Record(topic, value, None, _HEADERS, observations.scored_at or None) for value in values]
 
 
-def example_records(examples: Examples, topic: str) -> list[Record]:
-    values = _in_pieces(examples.outcomes, lambda part: Examples(part, examples.alarms, examples.tracked))
+def example_records(examples: Examples, topic: str, limit: int = MAX_RECORD_BYTES) -> list[Record]:
+    values = _in_pieces(
+        examples.outcomes, lambda part: Examples(part, examples.alarms, examples.tracked), limit
+    )
     return [Record(topic, value, None, _HEADERS) for value in values]
 
 
@@ -65,13 +68,13 @@ def read_internal(record: Record, kind: type[T]) -> T | None:
         return None
 
 
-def _in_pieces(batch: C, wrap: Callable[[C], object]) -> Iterator[bytes]:
-    """The batch in order, as messages that each fit in a record."""
+def _in_pieces(batch: C, wrap: Callable[[C], object], limit: int) -> Iterator[bytes]:
+    """The batch in order, as messages that each fit the limit, unless a single event does not."""
     data = pack(wrap(batch))
-    pieces = min(len(data) // (MAX_RECORD_BYTES * 9 // 10) + 1, len(batch))
+    pieces = min(len(data) // (limit * 9 // 10) + 1, len(batch))
     if pieces <= 1:
         yield data
         return
     step = -(-len(batch) // pieces)
     for start in range(0, len(batch), step):
-        yield from _in_pieces(batch[start : start + step], wrap)
+        yield from _in_pieces(batch[start : start + step], wrap, limit)

@@ -40,6 +40,10 @@ class Observations(Columns, frozen=True):
     top: np.ndarray
     decision: np.ndarray
     audited: np.ndarray
+    scored_at: float = 0.0
+    """The scorer's own time, or 0 if that is not known. After a backlog or a backfill it is far past `times`."""
+    skew: float = 0.0
+    """The seconds by which the clock that stamped some of these events seemed to be ahead, or below 0 behind."""
 
     @property
     def kind(self) -> object:

@@ -22,14 +22,18 @@ def lead(
     with closing(transport.lease(name, pipeline.topics.control)) as lease:
 
         def session() -> None:
-            if not lease.held():
+            lifecycle.topics.require(*lifecycle.topics.ids)
+            lifecycle.leads = lease.held()
+            if not lifecycle.leads:
                 with closing(transport.reader([pipeline.topics.control], {})) as control:
-                    while lifecycle.goes_on() and not lease.held():
+                    while lifecycle.session_goes_on() and not lease.held():
                         lifecycle.become("standby", control)
                         control.poll(1000, 0)
                         lifecycle.stopping.wait(0.1)
                 return
-            with closing(transport.writer(fence=name)) as writer:
-                term(writer, lambda: lifecycle.goes_on() and lease.held())
+            topics = pipeline.topics
+            written = topics.alerts, topics.dead_letters, topics.examples, topics.control
+            with closing(transport.writer(name, lifecycle.topics.batch_bytes(*written))) as writer:
+                term(writer, lambda: lifecycle.session_goes_on() and lease.held())
 
         lifecycle.run(session)

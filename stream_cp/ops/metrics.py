@@ -29,6 +29,7 @@ Readings = Iterator[Reading]
 
 def of_any_service(lifecycle: Lifecycle, alerts: Counter[str], posts: Counter[str]) -> Readings:
     yield Reading("active", "1 at work; 0 in any other state.", lifecycle.role == "active")
+    yield Reading("missing_topics", "The service's topics that do not exist.", len(lifecycle.missing_topics))
     yield Reading("alerts_total", "Alerts raised.", each(alerts, ("info", "warning")), "severity")
     results = each(posts, ("sent", "failed", "dropped"))
     yield Reading("webhook_alerts_total", "Alerts for the webhook.", results, "result")
@@ -58,6 +59,8 @@ class _Collector:
 
 def metrics_routes(pipeline: str, service: str, read: Callable[[], Iterable[Reading]]) -> Routes:
     registry = CollectorRegistry()
-    registry.register(_Collector({"pipeline": pipeline, "service": service}, read))
+    # Prometheus Operator gives every target a `service` label of its own, which replaces ours.
+    scope = {"pipeline": pipeline, "service": service, "stream_cp_service": service}
+    registry.register(_Collector(scope, read))
     ProcessCollector(registry=registry)
     return {"/metrics": lambda: Response(generate_latest(registry), _TEXT_FORMAT)}

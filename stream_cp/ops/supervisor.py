@@ -15,10 +15,14 @@ from stream_cp.errors import UserError
 log = logging.getLogger(__name__)
 
 _USER_ERROR = 78
-"""The exit code of a service that stopped for a cause which another start would not cure: sysexits' EX_CONFIG."""
+"""The exit code of a service that could not start with its settings: sysexits' EX_CONFIG."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 """In seconds. The pause doubles with each crash, and starts again once a service has run for the longest pause."""
 _LOOK_SECONDS = 0.2
+
+
+class StoppedAtWork(UserError):
+    """A service that had started met a fault. Its settings did work, so it is worth starting again."""
 
 
 @dataclass
@@ -28,6 +32,7 @@ class _Child:
     process: BaseProcess | None = None
     start_at: float = 0.0
     pause: float = _FIRST_PAUSE / 2
+    restarted: bool = False
 
     def tend(self, now: float) -> None:
         """Starts the process if that is due, and notices if it has ended."""
@@ -39,15 +44,19 @@ class _Child:
             self.process.start()
         if self.process is None or (code := self.process.exitcode) is None:
             return
-        if code == _USER_ERROR:
+        # Only a first start shows that the settings are wrong. After it, nothing may stop the other services.
+        if code == _USER_ERROR and not self.restarted:
             raise UserError(
                 f"the {self.name} cannot run, so all the services have stopped; its message is above"
             )
         steady = now - self.start_at > _LONGEST_PAUSE
         self.pause = _FIRST_PAUSE if steady else min(2 * self.pause, _LONGEST_PAUSE)
-        self.process, self.start_at = None, now + self.pause
-        how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-        log.error("the %s %s, and will be started again in %g s", self.name, how, self.pause)
+        self.process, self.start_at, self.restarted = None, now + self.pause, True
+        log.error("the %s %s, and will be started again in %g s", self.name, _ending(code), self.pause)
+
+
+def _ending(code: int) -> str:
+    return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
 
 
 def supervise(services: Mapping[str, Callable[[], None]]) -> None:
@@ -67,8 +76,8 @@ def supervise(services: Mapping[str, Callable[[], None]]) -> None:
         for process in running.values():
             process.join()
     for name, process in running.items():
-        if process.exitcode not in (0, -signal.SIGTERM):
-            raise UserError(f"the {name} did not stop cleanly; its message is above")
+        if (code := process.exitcode) and -code not in (signal.SIGTERM, signal.SIGINT):
+            raise UserError(f"the {name} did not stop cleanly: it {_ending(code)}")
 
 
 def _main(run: Callable[[], None]) -> None:
@@ -82,4 +91,4 @@ def _main(run: Callable[[], None]) -> None:
         run()
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(_USER_ERROR)
+        sys.exit(1 if isinstance(error, StoppedAtWork) else _USER_ERROR)

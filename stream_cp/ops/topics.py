@@ -20,6 +20,10 @@ def retention(horizon: float) -> float:
 
 
 def ensure_topics(transport: Transport, pipeline: Pipeline, *services: str) -> None:
+    transport.ensure_topics(needed_topics(pipeline, *services), create=pipeline.create_topics)
+
+
+def needed_topics(pipeline: Pipeline, *services: str) -> list[Topic]:
     names = pipeline.topics
     special = {
         **{
@@ -32,5 +36,4 @@ def ensure_topics(transport: Transport, pipeline: Pipeline, *services: str) -> N
         "control": Topic(names.control, compacted=True),
     }
     jobs = dict.fromkeys(job for service in services for job in _JOBS[service])
-    topics = [special.get(job) or Topic(getattr(names, job)) for job in jobs]
-    transport.ensure_topics(topics, create=pipeline.create_topics)
+    return [special.get(job) or Topic(getattr(names, job)) for job in jobs]

@@ -29,9 +29,8 @@ Routes = Mapping[str, Callable[[], Response]]
 
 def health_routes(lifecycle: Lifecycle) -> Routes:
     def answer(ok: bool) -> Response:
-        return Response(
-            f"{lifecycle.role}\n".encode(), status=HTTPStatus.OK if ok else HTTPStatus.SERVICE_UNAVAILABLE
-        )
+        said = ": ".join(filter(None, (lifecycle.role, lifecycle.obstacle)))
+        return Response(f"{said}\n".encode(), status=HTTPStatus.OK if ok else HTTPStatus.SERVICE_UNAVAILABLE)
 
     return {"/healthz": lambda: answer(lifecycle.healthy), "/readyz": lambda: answer(lifecycle.ready)}
 

@@ -7,6 +7,7 @@ from stream_cp.ops.metrics import Reading, Readings, each
 
 if TYPE_CHECKING:
     from stream_cp.adapt.status import Status
+    from stream_cp.services.monitor.problems import Health
     from stream_cp.services.monitor.runner import Snapshot
     from stream_cp.services.recalibrator.runner import RepairCounts
     from stream_cp.services.scorer.service import Scorer
@@ -38,6 +39,14 @@ def of_monitor(snapshot: "Snapshot | None") -> Readings:
         yield _lag(snapshot.lag)
         yield from _of_labels(snapshot.status)
         yield from _of_promise(snapshot.status)
+
+
+def of_health(health: "Health") -> Readings:
+    from stream_cp.services.monitor.problems import KINDS
+
+    yield Reading("health_ok", "1 while the pipeline has no problem.", health.ok)
+    standing = each(Counter(problem.kind for problem in health.problems), KINDS)
+    yield Reading("problem", "1 while the pipeline has this kind of problem.", standing, "kind")
 
 
 def of_recalibrator(repairs: "RepairCounts") -> Readings:

@@ -14,7 +14,11 @@ class EventFormat(Settings, frozen=True):
         bool, Meta(description='Features are the fields of the event, not of its "features".')
     ] = False
     id_from: Annotated[
-        str, Meta(min_length=1, description="A field (dots go into nested records), @key or @header:NAME.")
+        str,
+        Meta(
+            min_length=1,
+            description="A field (dots go into nested records), @key, @key:integer or @header:NAME.",
+        ),
     ] = "id"
     copy: Annotated[
         tuple[str, ...], Meta(description='A field to copy into the prediction\'s "fields".')

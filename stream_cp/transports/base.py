@@ -4,8 +4,8 @@ Every reader sees committed records only. A passing fault (a broker restart, a r
 to ride out; a fault in the settings is a `UserError`.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -13,6 +13,8 @@ from stream_cp.errors import UserError
 
 Partition = tuple[str, int]
 Headers = Sequence[tuple[str, bytes | None]]
+Mark = Literal["earliest", "stable", "latest"]
+"""A place in a partition. `stable` is where the first open transaction starts, or else the end."""
 
 MAX_RECORD_BYTES = 1_000_000
 """What every transport can send as one record (key, value and headers), under a broker's default limit."""
@@ -40,11 +42,29 @@ class Topic(msgspec.Struct, frozen=True):
     retention: float | None = None
 
 
+class Description(NamedTuple):
+    """A topic as it is."""
+
+    partitions: int
+    id: str
+    """A topic that is deleted and made again gets another. Brokers before Kafka 2.8 give none."""
+    rights: frozenset[str] | None
+    """What this user may do with it, such as `READ`. None if the broker does not say."""
+
+
 class Interrupted(Exception):
     """The reader, writer or member lost its place: it was fenced, or a send or commit could not complete.
 
     What it had not committed may be lost. Close it and open another, which resumes from the last commit.
     """
+
+
+class AccessDenied(UserError):
+    """The broker's ACLs do not allow a request."""
+
+
+class TooLarge(UserError):
+    """The broker refused a batch of records for its size."""
 
 
 class MissingTopics(UserError):
@@ -114,7 +134,40 @@ class Lease(Protocol):
     def close(self) -> None: ...
 
 
+class Admin(Protocol):
+    """Each call ends in bounded time, and fails only with `Interrupted` or `UserError`."""
+
+    def describe(self, topics: Collection[str]) -> dict[str, Description]:
+        """Those of the topics that exist."""
+
+    def create(
+        self, topic: str, partitions: int, config: Mapping[str, str], *, dry_run: bool = False
+    ) -> None:
+        """With the broker's replication factor. Does nothing if the topic exists."""
+
+    def settings(self, topic: str) -> dict[str, str]: ...
+
+    def configure(self, topic: str, name: str, value: str) -> None:
+        """Changes one setting, and leaves the others."""
+
+    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
+
+    def may_join(self, group: str) -> bool | None:
+        """Whether this user may join a consumer group. None if that cannot be told without joining it."""
+
+    def may_transact(self, transactional_id: str) -> bool | None:
+        """False if this user has no right at all to the id. None if that cannot be told without using it."""
+
+    def close(self) -> None: ...
+
+
+def partitions_of(topics: Mapping[str, Description]) -> list[Partition]:
+    return [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
+
+
 class Transport(Protocol):
+    def admin(self) -> Admin: ...
+
     def ensure_topics(self, topics: Sequence[Topic], *, create: bool) -> None:
         """Creates the missing topics, or names them in an error if `create` is false."""
 
@@ -124,10 +177,15 @@ class Transport(Protocol):
     def reader(self, topics: Sequence[str], start: Mapping[Partition, int]) -> Reader:
         """Reads from the offsets in `start`, and other partitions from their earliest."""
 
-    def writer(self, fence: str | None = None) -> Writer:
-        """With `fence`, a transactional writer that interrupts every earlier one of that name."""
+    def writer(self, fence: str | None = None, batch_bytes: int = MAX_RECORD_BYTES) -> Writer:
+        """With `fence`, a transactional writer that interrupts every earlier one of that name.
 
-    def member(self, group: str, topic: str, *, exactly_once: bool) -> Member: ...
+        A topic's limit on size applies to a whole batch of records, so `batch_bytes` must be within it.
+        """
+
+    def member(
+        self, group: str, topic: str, *, exactly_once: bool, batch_bytes: int = MAX_RECORD_BYTES
+    ) -> Member: ...
 
     def lease(self, group: str, topic: str) -> Lease:
         """Held by whichever member of `group` is assigned partition 0 of `topic`."""

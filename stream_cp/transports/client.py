@@ -3,36 +3,17 @@
 Each call ends in bounded time, and fails only with `Interrupted` or `UserError`. `close` never fails.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
-from stream_cp.transports.base import Partition, Record
+from stream_cp.transports.base import Admin, Partition, Record
 
 Offsets = Mapping[Partition, int]
-Mark = Literal["earliest", "stable", "latest"]
-"""A place in a partition. `stable` is where the first open transaction starts, or else the end."""
 
 CLOSING_SECONDS = 2.0
 """How long to try for a polite goodbye. Without one, the broker's timeouts do the same work."""
 QUEUE_BYTES = 16 * 2**20
 """What a producer may hold unsent."""
-
-
-class Admin(Protocol):
-    def partitions(self, topic: str) -> int:
-        """How many the topic has: none if it does not exist."""
-
-    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """With the broker's replication factor. Does nothing if the topic exists."""
-
-    def setting(self, topic: str, name: str) -> str: ...
-
-    def configure(self, topic: str, name: str, value: str) -> None:
-        """Changes one setting, and leaves the others."""
-
-    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
-
-    def close(self) -> None: ...
 
 
 class Consumer(Protocol):
@@ -85,4 +66,4 @@ class Client(Protocol):
 
     def consumer(self, group: str | None) -> Consumer: ...
 
-    def producer(self, transactional_id: str | None) -> Producer: ...
+    def producer(self, transactional_id: str | None, batch_bytes: int) -> Producer: ...

@@ -9,8 +9,17 @@ from contextlib import closing
 
 from stream_cp.errors import UserError
 from stream_cp.settings.connection import Connection
-from stream_cp.transports.base import Interrupted, Partition, Topic, missing_topics
-from stream_cp.transports.client import Admin, Client
+from stream_cp.transports.base import (
+    MAX_RECORD_BYTES,
+    AccessDenied,
+    Admin,
+    Interrupted,
+    Partition,
+    Topic,
+    missing_topics,
+    partitions_of,
+)
+from stream_cp.transports.client import Client
 from stream_cp.transports.lease import KafkaLease
 from stream_cp.transports.reader import KafkaReader
 from stream_cp.transports.writer import KafkaMember, KafkaWriter
@@ -28,17 +37,21 @@ class KafkaTransport:
         self._client = client
         self._connection = connection
 
+    def admin(self) -> Admin:
+        return self._client.admin()
+
     def ensure_topics(self, topics: Sequence[Topic], *, create: bool) -> None:
         for topic in topics:
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic.name):
                 raise UserError(f'"{topic.name}" cannot name a topic; use up to 249 of A-Z a-z 0-9 . _ -')
 
         def ensure(admin: Admin) -> None:
-            missing = [topic for topic in topics if not admin.partitions(topic.name)]
+            found = admin.describe([topic.name for topic in topics])
+            missing = [topic for topic in topics if topic.name not in found]
             if missing and not create:
                 raise missing_topics(missing)
             for topic in missing:
-                admin.create(topic.name, topic.partitions, _config(topic))
+                create_topic(admin, topic)
             # A new topic takes a moment to reach the brokers, and another to have leaders.
             deadline = time.monotonic() + self._connection.connect_timeout
             for topic in missing:
@@ -61,7 +74,7 @@ class KafkaTransport:
 
         def extend(admin: Admin) -> None:
             # A negative retention is for ever.
-            if 0 <= int(admin.setting(topic, "retention.ms")) < wanted:
+            if 0 <= int(admin.settings(topic).get("retention.ms", -1)) < wanted:
                 admin.configure(topic, "retention.ms", str(wanted))
 
         try:
@@ -74,13 +87,15 @@ class KafkaTransport:
     def reader(self, topics: Sequence[str], start: Mapping[Partition, int]) -> KafkaReader:
         return KafkaReader(self._client, topics, start)
 
-    def writer(self, fence: str | None = None) -> KafkaWriter:
-        return KafkaWriter(self._client, fence)
+    def writer(self, fence: str | None = None, batch_bytes: int = MAX_RECORD_BYTES) -> KafkaWriter:
+        return KafkaWriter(self._client, fence, batch_bytes)
 
-    def member(self, group: str, topic: str, *, exactly_once: bool) -> KafkaMember:
+    def member(
+        self, group: str, topic: str, *, exactly_once: bool, batch_bytes: int = MAX_RECORD_BYTES
+    ) -> KafkaMember:
         # The group's generation does the fencing, so members need no lasting names.
         name = f"{group}.{uuid.uuid4().hex}" if exactly_once else None
-        return KafkaMember(self._client, name, group, topic)
+        return KafkaMember(self._client, name, batch_bytes, group, topic)
 
     def lease(self, group: str, topic: str) -> KafkaLease:
         return KafkaLease(self._client, group, topic, self._connection.session_timeout)
@@ -98,6 +113,18 @@ class KafkaTransport:
                 time.sleep(_RETRY_SECONDS)
 
 
+def create_topic(admin: Admin, topic: Topic, *, dry_run: bool = False) -> None:
+    config = _config(topic)
+    try:
+        admin.create(topic.name, topic.partitions, config, dry_run=dry_run)
+    except UserError as error:
+        if isinstance(error, AccessDenied) or not topic.compacted:
+            raise
+        # Some hosted brokers, such as MSK Serverless, choose the segments themselves.
+        plain = {name: value for name, value in config.items() if not name.startswith("segment.")}
+        admin.create(topic.name, topic.partitions, plain, dry_run=dry_run)
+
+
 def _config(topic: Topic) -> dict[str, str]:
     config = dict(_COMPACTED) if topic.compacted else {}
     if topic.retention is not None:
@@ -107,7 +134,7 @@ def _config(topic: Topic) -> dict[str, str]:
 
 def _is_served(admin: Admin, topic: str) -> bool:
     try:
-        partitions = [(topic, number) for number in range(admin.partitions(topic))]
+        partitions = partitions_of(admin.describe([topic]))
         return bool(partitions and admin.offsets(partitions, "latest"))
     except Interrupted:
         return False

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 
 from stream_cp.transports.background import Background
-from stream_cp.transports.base import Interrupted, Partition, Record
-from stream_cp.transports.client import Admin, Client
+from stream_cp.transports.base import Admin, Interrupted, Partition, Record, partitions_of
+from stream_cp.transports.client import Client
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ class KafkaReader:
         return self._positions[partition] >= end or self._consumer.position(partition) >= end
 
     def _partitions(self, admin: Admin) -> list[Partition]:
-        counts = {topic: admin.partitions(topic) for topic in self._topics}
-        if absent := [topic for topic, count in counts.items() if not count]:
+        found = admin.describe(self._topics)
+        if absent := [topic for topic in self._topics if topic not in found]:
             raise Interrupted(f"the broker knows no topic {absent[0]}")
-        return [(topic, number) for topic, count in counts.items() for number in range(count)]
+        return partitions_of(found)
 
     def _watch(self, stopping: threading.Event) -> None:
         while not stopping.wait(_WATCH_SECONDS):

@@ -10,8 +10,8 @@ from stream_cp.transports.client import Client
 class KafkaWriter:
     """A transaction begins with its first record, so an idle writer holds no reader up."""
 
-    def __init__(self, client: Client, transactional_id: str | None) -> None:
-        self._producer = client.producer(transactional_id)
+    def __init__(self, client: Client, transactional_id: str | None, batch_bytes: int) -> None:
+        self._producer = client.producer(transactional_id, batch_bytes)
         self._transactional = transactional_id is not None
         self._in_transaction = False
         self._interrupted = False
@@ -60,8 +60,10 @@ class KafkaWriter:
 class KafkaMember(KafkaWriter):
     """Aborting does not rewind a consumer, so after a fault a new member resumes from the last commit."""
 
-    def __init__(self, client: Client, transactional_id: str | None, group: str, topic: str) -> None:
-        super().__init__(client, transactional_id)
+    def __init__(
+        self, client: Client, transactional_id: str | None, batch_bytes: int, group: str, topic: str
+    ) -> None:
+        super().__init__(client, transactional_id, batch_bytes)
         self._topic = topic
         self._positions: dict[Partition, int] = {}
         with ExitStack() as undo:

@@ -5,18 +5,18 @@ tests:
   - name: a service that vanished or only stands by is down, and one with a leader is not
     interval: 1m
     input_series:
-      - { series: 'stream_cp_active{pipeline="ill", service="scorer"}', values: 1 1 stale }
-      - { series: 'stream_cp_active{pipeline="ill", service="monitor"}', values: 1 1 0x20 }
-      - { series: 'stream_cp_active{pipeline="well", service="monitor", instance="a"}', values: 0x20 }
-      - { series: 'stream_cp_active{pipeline="well", service="monitor", instance="b"}', values: 1x20 }
+      - { series: 'stream_cp_active{pipeline="ill", stream_cp_service="scorer"}', values: 1 1 stale }
+      - { series: 'stream_cp_active{pipeline="ill", stream_cp_service="monitor"}', values: 1 1 0x20 }
+      - { series: 'stream_cp_active{pipeline="well", stream_cp_service="monitor", instance="a"}', values: 0x20 }
+      - { series: 'stream_cp_active{pipeline="well", stream_cp_service="monitor", instance="b"}', values: 1x20 }
     alert_rule_test:
       - { alertname: StreamCpServiceDown, eval_time: 4m }
       - alertname: StreamCpServiceDown
         eval_time: 10m
         exp_alerts:
-          - exp_labels: { pipeline: ill, service: scorer, severity: critical }
+          - exp_labels: { pipeline: ill, stream_cp_service: scorer, severity: critical }
             exp_annotations: { summary: No scorer of ill is at work. }
-          - exp_labels: { pipeline: ill, service: monitor, severity: critical }
+          - exp_labels: { pipeline: ill, stream_cp_service: monitor, severity: critical }
             exp_annotations: { summary: No monitor of ill is at work. }
 
   - name: low coverage fires only if it is clear and is not repaired
@@ -60,14 +60,19 @@ tests:
             exp_annotations:
               summary: Labels of ill are selective or all one class, so tracking and repair are paused.
 
-  - name: labels have stopped only if events have not
+  - name: each problem of the monitor's health that lasts raises one alert
     interval: 1m
     input_series:
-      - { series: 'stream_cp_labels_total{pipeline="ill"}', values: 5x70 }
-      - { series: 'stream_cp_observations_total{pipeline="ill"}', values: 0+10x70 }
-      - { series: 'stream_cp_labels_total{pipeline="well"}', values: 5x70 }
-      - { series: 'stream_cp_observations_total{pipeline="well"}', values: 5x70 }
+      - { series: 'stream_cp_problem{pipeline="ill", kind="no-labels"}', values: 1x70 }
+      - { series: 'stream_cp_problem{pipeline="ill", kind="no-scorer"}', values: 1x70 }
+      - { series: 'stream_cp_problem{pipeline="well", kind="no-labels"}', values: 0x70 }
+      - { series: 'stream_cp_problem{pipeline="well", kind="no-scorer"}', values: 0x64 1 0x4 }
     alert_rule_test:
+      - alertname: StreamCpUnhealthy
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { pipeline: ill, kind: no-scorer, severity: critical }
+            exp_annotations: { summary: ill has the problem no-scorer; its dashboard says what to do. }
       - alertname: StreamCpLabelsStopped
         eval_time: 65m
         exp_alerts:
@@ -77,19 +82,19 @@ tests:
   - name: lag, dead letters and lost alerts
     interval: 1m
     input_series:
-      - { series: 'stream_cp_lag_seconds{pipeline="ill", service="scorer"}', values: 120x20 }
-      - { series: 'stream_cp_lag_seconds{pipeline="well", service="scorer"}', values: 0x12 500 0x7 }
-      - { series: 'stream_cp_events_total{pipeline="ill", service="scorer"}', values: 0+1000x20 }
-      - { series: 'stream_cp_dead_letters_total{pipeline="ill", service="scorer"}', values: 0+50x20 }
-      - { series: 'stream_cp_events_total{pipeline="well", service="scorer"}', values: 0+1000x20 }
-      - { series: 'stream_cp_dead_letters_total{pipeline="well", service="scorer"}', values: 0+1x20 }
+      - { series: 'stream_cp_lag_seconds{pipeline="ill", stream_cp_service="scorer"}', values: 120x20 }
+      - { series: 'stream_cp_lag_seconds{pipeline="well", stream_cp_service="scorer"}', values: 0x12 500 0x7 }
+      - { series: 'stream_cp_events_total{pipeline="ill", stream_cp_service="scorer"}', values: 0+1000x20 }
+      - { series: 'stream_cp_dead_letters_total{pipeline="ill", stream_cp_service="scorer"}', values: 0+50x20 }
+      - { series: 'stream_cp_events_total{pipeline="well", stream_cp_service="scorer"}', values: 0+1000x20 }
+      - { series: 'stream_cp_dead_letters_total{pipeline="well", stream_cp_service="scorer"}', values: 0+1x20 }
       - { series: 'stream_cp_webhook_alerts_total{pipeline="ill", result="dropped"}', values: 0x5 1x15 }
       - { series: 'stream_cp_webhook_alerts_total{pipeline="well", result="sent"}', values: 0x5 1x15 }
     alert_rule_test:
       - alertname: StreamCpLagging
         eval_time: 15m
         exp_alerts:
-          - exp_labels: { pipeline: ill, service: scorer, severity: warning }
+          - exp_labels: { pipeline: ill, stream_cp_service: scorer, severity: warning }
             exp_annotations: { summary: The scorer of ill is 2m 0s behind. }
       - alertname: StreamCpDeadLetters
         eval_time: 15m

@@ -57,7 +57,7 @@ class MemoryTransport:
     def reader(self, topics: Sequence[str], start: Mapping[Partition, int]) -> "_Reader":
         return _Reader(self, {partition: start.get(partition, 0) for partition in self._partitions(topics)})
 
-    def writer(self, fence: str | None = None) -> "_Writer":
+    def writer(self, fence: str | None = None, batch_bytes: int = 0) -> "_Writer":
         writer = _Writer(self, transactional=fence is not None)
         if fence is not None:
             if fence in self._fences:
@@ -65,7 +65,7 @@ class MemoryTransport:
             self._fences[fence] = writer
         return writer
 
-    def member(self, group: str, topic: str, *, exactly_once: bool) -> "_Member":
+    def member(self, group: str, topic: str, *, exactly_once: bool, batch_bytes: int = 0) -> "_Member":
         return _Member(self, self._groups.setdefault((group, topic), _Group()), topic, exactly_once)
 
     def lease(self, group: str, topic: str) -> "_Lease":

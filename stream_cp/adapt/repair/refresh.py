@@ -168,7 +168,7 @@ class RefreshTrial(Struct):
             model=replace(model, calibration=calibration),
             guarantee="tracking",
             learnt_until=context.window.end,
-            quality={"calibration_rows": sum(calibration.rows)} | ({"set_size": win.size} if win else {}),
+            quality={"calibration_rows": sum(calibration.rows), **(win.sizes if win else {})},
         )
 
     def _calibration(self, context: Context) -> Calibration | None:

@@ -35,9 +35,17 @@ class MergedReader:
     def behind(self) -> bool:
         return any(reader.behind() for reader in self._limits)
 
+    @property
+    def observed_until(self) -> float:
+        """The time up to which the first reader, which has the observations, has been read."""
+        return min(self._read_until(next(iter(self._limits))), self._clock())
+
     def poll(self) -> list[Record]:
         records: list[Record] = []
         for reader in sorted(self._limits, key=self._read_until):
+            # Until the first observation has shown how far back they begin, nobody can say how long a label has waited.
+            if reader is not next(iter(self._limits)) and self.observed_until == -math.inf:
+                continue
             # A reader that has a backlog waits for the one that is further back.
             if not (records and reader.behind() and self._read_until(reader) > self._earliest()):
                 records += self._note(reader.poll(self._limits[reader], 0))

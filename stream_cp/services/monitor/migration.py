@@ -20,6 +20,10 @@ def migrate_from_format_1(sql: sqlite3.Connection) -> None:
     if sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'blocks'").fetchone():
         sql.execute("ALTER TABLE blocks ADD COLUMN arrived REAL")
         sql.execute("UPDATE blocks SET arrived = time")
+    if sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'early'").fetchone():
+        sql.execute("ALTER TABLE early ADD COLUMN arrived REAL")
+        sql.execute("UPDATE early SET arrived = time")
+        sql.execute("DROP INDEX early_by_time")
     stored = {name: msgpack.decode(value) for name, value in sql.execute("SELECT name, value FROM state")}
     if old := stored.get("monitor"):
         kept = ("counts", "statistics", "latest", "known_until", "unknown_classes", "drift")

@@ -62,7 +62,7 @@ class OwnScorer:
     def read(
         self, records: Sequence[Record], now: float
     ) -> tuple[list[Observations], list[tuple[Record, str]]]:
-        if self._live and now >= self._followed + _FOLLOW_SECONDS:
+        if self._live and now >= self._followed + max(_FOLLOW_SECONDS, self._live.poll_seconds):
             self._live.follow()
             self._followed = now
         messages, rejected = [], []

@@ -1,25 +1,33 @@
 """Drives the monitor on a transport. State, offsets and outputs commit to disk first, and are then sent."""
 
 import logging
+import queue
+import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
+from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.status import Status
+from stream_cp.maths.conformal import Share
 from stream_cp.messages.internal import read_internal
 from stream_cp.ops.leadership import Leads, lead
 from stream_cp.ops.lifecycle import Lifecycle, log_alerts
 from stream_cp.ops.topics import retention
-from stream_cp.services.monitor.database import Database
+from stream_cp.services.monitor.database import Database, is_corruption, is_disk_fault, set_aside
 from stream_cp.services.monitor.merged_reader import MergedReader
-from stream_cp.services.monitor.service import MonitorService
+from stream_cp.services.monitor.service import MonitorService, Skew
+from stream_cp.services.record_limits import RecordLimits
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Pipeline
-from stream_cp.transports.base import Record, Transport, Writer
+from stream_cp.transports.base import Interrupted, Record, Transport, Writer
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +42,11 @@ class Snapshot(NamedTuple):
     lag: float
     """The age of the oldest event that was read since the snapshot before."""
     time: float
+    dip: Share | None = None
+    """The lowest rolling coverage since the snapshot before, if it was clearly lower than it is now."""
+    backlog: float = 0.0
+    """How long the oldest unread observation has waited."""
+    skew: Skew | None = None
 
 
 @dataclass
@@ -47,24 +60,53 @@ class MonitorRunner:
     own_scorer: bool = False
     snapshot: Snapshot | None = None
     """Replaced whole about once a second while this monitor leads, for other threads to read."""
+    unrecorded: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=60))
+    """The latest snapshots that the dashboard's history has yet to take, so that it misses no dip."""
+    disk_fault: str | None = None
+    """Why the state cannot be written, while it cannot."""
+    notices: queue.SimpleQueue[Alert] = field(default_factory=queue.SimpleQueue)
+    """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
     _lag: float = 0.0
+    _limits: RecordLimits = field(init=False)
     _status_due: float = 0.0
     _log_due: float = 0.0
 
     def run(self) -> None:
+        self._limits = RecordLimits(self.pipeline.topics)
         for topic in (self.pipeline.topics.observations, self.pipeline.topics.examples):
             self.transport.extend_retention(topic, retention(self.settings.wait))
-        lead("monitor", self._term, self.transport, self.pipeline, self.lifecycle)
+        lead("monitor", self._guarded_term, self.transport, self.pipeline, self.lifecycle)
 
     @property
     def _scored(self) -> str:
         return self.pipeline.topics.predictions if self.own_scorer else self.pipeline.topics.observations
+
+    def _guarded_term(self, writer: Writer, leads: Leads) -> None:
+        """Turns a fault of the disk into an interruption, after which another term begins."""
+        try:
+            self._term(writer, leads)
+        except (sqlite3.Error, OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            if is_disk_fault(error):
+                self.disk_fault = (
+                    f"the monitor cannot write {self.path}, as its disk is full or failing ({error})"
+                )
+                raise Interrupted(self.disk_fault) from error
+            if not is_corruption(error):
+                raise
+            kept = set_aside(self.path, ".corrupt")
+            action = (
+                f"It is now {kept}, and the monitor rebuilds its state from the topics. Scoring goes on. The counts "
+                "will cover only what the topics have kept."
+            )
+            self._notify("state-rebuilt", f"{self.path} is corrupt ({error})", "a whole SQLite file", action)
+            raise Interrupted(f"{self.path} was corrupt") from error
 
     def _term(self, writer: Writer, leads: Leads) -> None:
         topics, author = self.pipeline.topics, self._last_author()
         with ExitStack() as stack:
             stack.callback(setattr, self, "snapshot", None)
             database = stack.enter_context(closing(self._database(author)))
+            self._follow_replaced_topics(database)
             monitor, offsets = self.open_monitor(database), database.offsets()
             limits = {
                 stack.enter_context(closing(self.transport.reader([topic], offsets))): limit
@@ -87,8 +129,9 @@ class MonitorRunner:
                 monitor.save()
                 database.put("time", merge.now)
                 database.commit(merge.offsets, outputs)
+                self.disk_fault = None
                 self._send(database, writer)
-                self._publish_status(monitor)
+                self._publish_status(monitor, merge)
 
     def _work(
         self, monitor: MonitorService, merge: MergedReader, database: Database, leads: Leads
@@ -97,8 +140,8 @@ class MonitorRunner:
         began, outputs, read = time.monotonic(), [], 0
         while leads():
             records = merge.poll()
-            outputs += monitor.handle(records, merge.now, time.time())
-            self._note_lag(records)
+            outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until)
+            self._lag = max(self._lag, time.time() - monitor.oldest_event)
             read += sum(len(record.value or b"") for record in records)
             soon = (read or outputs) and not merge.behind
             elapsed = time.monotonic() - began
@@ -111,23 +154,41 @@ class MonitorRunner:
                 self.lifecycle.stopping.wait(0.02)
         return outputs
 
-    def _note_lag(self, records: list[Record]) -> None:
-        topic = self._scored
-        if first := next((record.time for record in records if record.topic == topic), None):
-            self._lag = max(self._lag, time.time() - first)
+    def _follow_replaced_topics(self, database: Database) -> None:
+        """Offsets in a topic that was deleted say nothing of the one that has taken its name."""
+        read = self._scored, self.pipeline.topics.labels
+        ids = {topic: id for topic, id in self.lifecycle.topics.ids.items() if topic in read}
+        for topic in database.forget_offsets_of_replaced_topics(ids):
+            action = "The new topic is read from its start. Whatever the old one held that was not yet read is lost."
+            self._notify(
+                "topic-replaced", f"the topic {topic} was deleted and made again", "the same topic", action
+            )
+
+    def _notify(self, kind: str, seen: str, expected: str, action: str) -> None:
+        now = time.time()
+        alert = Alert(
+            id=f"{kind}-{now}", time=now, kind=kind, model=None, seen=seen, expected=expected, action=action
+        )
+        self.notices.put(alert)
 
     def _send(self, database: Database, writer: Writer) -> None:
         if unsent := database.unsent():
+            unsent = self._limits.fit(unsent, self.lifecycle.topics.limit, time.time())
             writer.send(unsent)
             writer.commit()
             database.mark_sent()
             log_alerts(unsent, self.pipeline.topics.alerts)
 
-    def _publish_status(self, monitor: MonitorService) -> None:
+    def _publish_status(self, monitor: MonitorService, merge: MergedReader) -> None:
         now = time.monotonic()
         if self.snapshot is None or now >= self._status_due:
             status, self._status_due = monitor.status(), now + _STATUS_SECONDS
-            self.snapshot, self._lag = Snapshot(status, self._lag, time.time()), 0.0
+            backlog = time.time() - merge.observed_until if merge.observed_until > 0 else 0.0
+            self.snapshot = Snapshot(
+                status, self._lag, time.time(), monitor.take_dip(), backlog, monitor.skew
+            )
+            self.unrecorded.append(self.snapshot)
+            self._lag = 0.0
             if now >= self._log_due and status.rolling:
                 log.info("%s", status)
                 self._log_due = now + _LOG_SECONDS
@@ -143,7 +204,7 @@ class MonitorRunner:
         database = Database(self.path, self.settings.disk_budget)
         if author is None and database.offsets() and not database.unsent() and self.lifecycle.goes_on():
             database.close()
-            kept = self.path.rename(self.path.with_suffix(f".{int(time.time())}.old"))
+            kept = set_aside(self.path, f".{int(time.time())}.old")
             log.warning("the topics are new, so the state in %s is not theirs; it is now %s", self.path, kept)
             return Database(self.path, self.settings.disk_budget)
         return database

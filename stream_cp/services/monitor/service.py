@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,11 +11,13 @@ from stream_cp.adapt.classification import Classification
 from stream_cp.adapt.monitor import Monitor, MonitorState
 from stream_cp.adapt.status import Status
 from stream_cp.join.join import Join, Labels
+from stream_cp.maths.conformal import Share
 from stream_cp.messages.alerts import alert_record
 from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.internal import control_record, example_records, read_internal
 from stream_cp.messages.labels import read_labels
 from stream_cp.model.observations import Observations
+from stream_cp.services.clock_check import ClockCheck
 from stream_cp.services.dead_letters import DeadLetters
 from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.own_scorer import OwnScorer
@@ -24,6 +27,15 @@ from stream_cp.settings.tracking import Tracking
 from stream_cp.store.model_finder import ModelFinder
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Record
+
+
+class Skew(NamedTuple):
+    """The latest sign of a wrong clock."""
+
+    time: float
+    topic: str
+    seconds: float
+    """How far ahead the clock was. It is below 0 for one that was behind."""
 
 
 class MonitorService:
@@ -54,20 +66,30 @@ class MonitorService:
         self.counts = self._monitor.counts
         self._dead_letters = DeadLetters(topics)
         self._published: bytes | None = None
+        self._clock_check = ClockCheck()
+        self.skew: Skew | None = None
+        self.oldest_event = math.inf
+        """The timestamp of the oldest event in the last call of `handle`."""
 
-    def handle(self, records: Sequence[Record], now: float, wall_clock: float = math.inf) -> list[Record]:
-        """`now` is the time up to which both observations and labels have been read.
+    def handle(
+        self, records: Sequence[Record], now: float, wall_clock: float = math.inf, observed_until: float = 0.0
+    ) -> list[Record]:
+        """`now` is the time up to which both observations and labels have been read, and `observed_until` the same
+        for observations alone.
 
         A timestamp past `wall_clock` comes from a wrong clock, and counts as `wall_clock`.
         """
         topics, outputs = self._topics, list[Record]()
-        observations = (
-            msgspec.structs.replace(batch, times=np.minimum(batch.times, wall_clock))
-            for batch in self._observations(records, now, outputs)
-        )
-        labels = self._labels(records, now, outputs)
+        self.oldest_event = math.inf
+        observations = (self._timed(batch, wall_clock) for batch in self._observations(records, now, outputs))
+        own = [record for record in records if record.topic == topics.labels]
+        labels = self._labels(own, now, outputs)
         if labels is not None:
-            labels = labels._replace(times=np.minimum(labels.times, wall_clock))
+            if wall_clock < math.inf and (seconds := self._clock_check(own, labels.times, wall_clock)):
+                self.skew = Skew(wall_clock, topics.labels, seconds)
+            labels = labels._replace(
+                times=np.minimum(labels.times, wall_clock), observed_until=observed_until
+            )
         alerts, examples = self._monitor.step(observations, labels, now)
         outputs += [alert_record(alert, topics.alerts) for alert in alerts]
         return outputs + [record for batch in examples for record in example_records(batch, topics.examples)]
@@ -86,6 +108,17 @@ class MonitorService:
     def status(self) -> Status:
         return self._monitor.status()
 
+    def take_dip(self) -> Share | None:
+        return self._monitor.take_dip()
+
+    def _timed(self, batch: Observations, wall_clock: float) -> Observations:
+        """Notes what a batch's times show, and brings those that lie in the future back to the present."""
+        self.oldest_event = min(self.oldest_event, float(batch.times.min()))
+        if batch.skew:
+            self.skew = Skew(min(batch.scored_at, wall_clock), self._topics.events, batch.skew)
+        times, scored_at = np.minimum(batch.times, wall_clock), min(batch.scored_at, wall_clock)
+        return msgspec.structs.replace(batch, times=times, scored_at=scored_at)
+
     def _observations(
         self, records: Sequence[Record], now: float, outputs: list[Record]
     ) -> Iterator[Observations]:
@@ -100,10 +133,10 @@ class MonitorService:
             yield from filter(None, (read_internal(record, Observations) for record in scored))
 
     def _labels(self, records: Sequence[Record], now: float, outputs: list[Record]) -> Labels | None:
-        if not (own := [record for record in records if record.topic == self._topics.labels]):
+        if not records:
             return None
-        labels, rejected = read_labels(own, now, self._codec)
-        outputs += self._reject(rejected, len(own), now)
+        labels, rejected = read_labels(records, now, self._codec)
+        outputs += self._reject(rejected, len(records), now)
         return labels
 
     def _reject(self, rejected: list[tuple[Record, str]], read: int, now: float) -> list[Record]:

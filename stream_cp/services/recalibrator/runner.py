@@ -34,11 +34,17 @@ def run_recalibrator(
 ) -> None:
     os.nice(NICENESS)
 
+    # A broker forgets a transactional id that has been idle for a week, and the next commit fails. So an alert is
+    # kept until it is committed, if need be by the writer of the next term.
+    unsent: list[Record] = []
+
     def send(alerts: list[Record], writer: Writer) -> None:
-        if alerts:
-            log_alerts(alerts, pipeline.topics.alerts)
-            writer.send(alerts)
+        log_alerts(alerts, pipeline.topics.alerts)
+        unsent.extend(alerts)
+        if unsent:
+            writer.send(unsent)
             writer.commit()
+            unsent.clear()
 
     def repair(recalibrator: Recalibrator, writer: Writer) -> None:
         began, alerts = time.monotonic(), []
@@ -55,6 +61,7 @@ def run_recalibrator(
         send(alerts, writer)
 
     def term(writer: Writer, leads: Leads) -> None:
+        send([], writer)
         recalibrator = open_recalibrator()
         with closing(transport.reader([pipeline.topics.examples], {})) as examples:
             lifecycle.become("active", examples)

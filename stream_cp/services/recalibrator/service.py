@@ -74,6 +74,8 @@ class Recalibrator:
             self._resuming = None
 
     def _load(self) -> _Saved | None:
+        # In a store that is away, the state would look as if it had never been saved.
+        self._store.check_reachable()
         if (data := self._store.repair_state(self._name)) is None:
             return None
         try:
@@ -94,6 +96,7 @@ class Recalibrator:
             return
         saved = _Saved(FORMAT, self.policy.saved, self._window.end, self._offsets)
         try:
+            self._store.check_reachable()
             self._store.save_repair_state(self._name, msgspec.json.format(msgspec.json.encode(saved)))
         except OSError as error:
             log.warning("the repair policy's state could not be saved: %s", error)

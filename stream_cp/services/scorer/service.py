@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.predictor import Answers, Predictor
@@ -15,11 +16,14 @@ from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.dead_letters import size
 from stream_cp.messages.events import EventReader, Events
 from stream_cp.messages.internal import NewerFormat, observation_records, read_internal
+from stream_cp.ops.topic_watch import TopicState
+from stream_cp.services.clock_check import ClockCheck
 from stream_cp.services.dead_letters import DeadLetters
+from stream_cp.services.record_limits import RecordLimits
 from stream_cp.settings.pipeline import Topics
 from stream_cp.settings.scoring import EventFormat, Output
 from stream_cp.store.live_model import LiveModel
-from stream_cp.transports.base import MAX_RECORD_BYTES, Headers, Record
+from stream_cp.transports.base import Headers, Record
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +45,7 @@ class Scorer:
         self._live, self._topics, self._output, self._encode = live, topics, output, codec.encode
         self._reader = EventReader(live.predictor.model.schema, format, codec)
         self._control, self._dead_letters = Control(), DeadLetters(topics)
+        self._clock_check, self._limits = ClockCheck(), RecordLimits(topics)
         self.counts: Counter[str] = Counter()
         self.lag = 0.0
         """The age of the first event in the latest batch."""
@@ -57,7 +62,10 @@ class Scorer:
                 log.warning("the thresholds stay as they were: %s", error)
                 return
 
-    def handle(self, records: Sequence[Record], now: float) -> list[Record]:
+    def handle(
+        self, records: Sequence[Record], now: float, topics: TopicState = TopicState()
+    ) -> list[Record]:
+        """What it returns fits the limits of `topics`."""
         if (predictor := self._live.predictor) is not self.predictor:
             self._serve(predictor)
             self.counts["swaps"] += 1
@@ -65,38 +73,45 @@ class Scorer:
         self.lag = max(now - (records[0].time or now), 0.0) if records else 0.0
         if not records:
             return outputs
-        events = self._reader.read(records)
+        events, answered = self._reader.read(records), []
         if events.ids:
             answers = predictor(events.rows, events.ids, self._control.thresholds)
             values = list(map(self._encode, self._writer(answers, events.copied)))
-            outputs += self._addressed(values, events) + self._observations(answers, events, now)
+            answered = self._addressed(values, events, topics.limit(self._topics.predictions))
+            outputs += self._observations(answers, events, now, topics.limit(self._topics.observations))
             self._count(answers)
         self.counts.update(events=len(records), dead_letters=len(events.rejected), batches=1)
-        return outputs + self._dead_letters(events.rejected, len(records), predictor.version, now)
+        outputs += self._dead_letters(events.rejected, len(records), predictor.version, now)
+        return answered + self._limits.fit(outputs, topics.limit, now)
 
-    def _addressed(self, values: list[bytes], events: Events) -> list[Record]:
+    def _addressed(self, values: list[bytes], events: Events, limit: int) -> list[Record]:
         """The predictions as records. A huge key, header or copied field rejects its event."""
         keys = [event.key for event in events.records]
         headers = [event.headers and _tracing(event.headers) for event in events.records]
         outputs = list(map(Record, repeat(self._topics.predictions), values, keys, headers))
         largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
-        if largest <= MAX_RECORD_BYTES and not any(headers):
+        if largest <= limit and not any(headers):
             return outputs
-        cause = f"its prediction, with its key, headers and fields, is over {MAX_RECORD_BYTES:,} bytes"
+        cause = f"its prediction, with its key, headers and fields, is over {limit:,} bytes"
         fitting = []
         for event, output in zip(events.records, outputs, strict=True):
-            if size(output) <= MAX_RECORD_BYTES:
+            if size(output) <= limit:
                 fitting.append(output)
             else:
                 events.rejected.append((event, cause))
         return fitting
 
-    def _observations(self, answers: Answers, events: Events, now: float) -> list[Record]:
-        # A missing time is NaN here, and a producer's clock may run ahead of ours.
-        times = np.fmin(np.array([record.time for record in events.records], dtype=np.float64), now)
+    def _observations(self, answers: Answers, events: Events, now: float, limit: int) -> list[Record]:
+        stamps = np.array([record.time for record in events.records], dtype=np.float64)
         source = self.predictor.source(answers.revision, self._output.audit_share)
-        observations = answers.observations(source, times, self._control.share)
-        return observation_records(observations, self._topics.observations) if len(observations) else []
+        # A missing time is NaN here, and a producer's clock may run ahead of ours.
+        observations = answers.observations(source, np.fmin(stamps, now), self._control.share)
+        observations = replace(
+            observations, scored_at=now, skew=self._clock_check(events.records, stamps, now)
+        )
+        return (
+            observation_records(observations, self._topics.observations, limit) if len(observations) else []
+        )
 
     def _count(self, answers: Answers) -> None:
         rows, predictor = answers.rows, self.predictor

@@ -16,8 +16,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from stream_cp.transports.base import Interrupted, Partition
-from stream_cp.transports.client import Mark
+from stream_cp.transports.base import AccessDenied, Description, Interrupted, Mark, Partition
 from stream_cp.transports.confluent.faults import Faults, translated
 
 
@@ -28,18 +27,28 @@ class ConfluentAdmin:
         with translated():
             self._admin: Any = AdminClient(config | {"error_cb": self._faults.note, "logger": self._faults})
 
-    def partitions(self, topic: str) -> int:
-        asked = self._admin.describe_topics(TopicCollection([topic]), request_timeout=self._patience)
-        found = self._await(asked[topic], f"describing {topic}", KafkaError.UNKNOWN_TOPIC_OR_PART)
-        return len(found.partitions) if found else 0
+    def describe(self, topics: Collection[str]) -> dict[str, Description]:
+        asked = self._admin.describe_topics(
+            TopicCollection(list(topics)), request_timeout=self._patience, include_authorized_operations=True
+        )
+        found = (self._await(asked[t], f"describing {t}", KafkaError.UNKNOWN_TOPIC_OR_PART) for t in topics)
+        return {
+            topic.name: Description(len(topic.partitions), _hex(topic.topic_id), _rights(topic))
+            for topic in found
+            if topic and topic.partitions
+        }
 
-    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        asked = self._admin.create_topics([NewTopic(topic, partitions, config=dict(config))])
+    def create(
+        self, topic: str, partitions: int, config: Mapping[str, str], *, dry_run: bool = False
+    ) -> None:
+        asked = self._admin.create_topics(
+            [NewTopic(topic, partitions, config=dict(config))], validate_only=dry_run
+        )
         self._await(asked[topic], f"creating {topic}", KafkaError.TOPIC_ALREADY_EXISTS)
 
-    def setting(self, topic: str, name: str) -> str:
+    def settings(self, topic: str) -> dict[str, str]:
         [asked] = self._admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
-        return str(self._await(asked, f"describing {topic}")[name].value)
+        return {name: str(entry.value) for name, entry in self._await(asked, f"describing {topic}").items()}
 
     def configure(self, topic: str, name: str, value: str) -> None:
         entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
@@ -57,6 +66,20 @@ class ConfluentAdmin:
             request_timeout=self._patience,
         )
         return {(p.topic, p.partition): self._await(f, f"listing {p.topic}").offset for p, f in asked.items()}
+
+    def may_join(self, group: str) -> bool | None:
+        asked = self._admin.describe_consumer_groups(
+            [group], request_timeout=self._patience, include_authorized_operations=True
+        )
+        try:
+            found = self._await(asked[group], f"describing {group}", KafkaError.GROUP_ID_NOT_FOUND)
+        except AccessDenied:
+            return False
+        return "READ" in rights if found and (rights := _rights(found)) else None
+
+    def may_transact(self, transactional_id: str) -> bool | None:
+        """The client has no request that only asks about a transactional id."""
+        return None
 
     def close(self) -> None:
         """The client has no `close`: it ends with its last reference."""
@@ -84,3 +107,13 @@ class ConfluentAdmin:
                     self._faults.last if cause.code() == KafkaError._TIMED_OUT else f"{doing}: {cause.str()}"
                 )
                 raise KafkaException(KafkaError(cause.code(), text)) from None
+
+
+def _hex(id: Any) -> str:
+    """As kafka-python gives it, since a stored id must mean the same with both clients."""
+    halves = id.get_most_significant_bits(), id.get_least_significant_bits()
+    return "".join(f"{half % 2**64:016x}" for half in halves) if any(halves) else ""
+
+
+def _rights(described: Any) -> frozenset[str] | None:
+    return frozenset(right.name for right in described.authorized_operations or ()) or None

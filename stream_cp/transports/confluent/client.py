@@ -56,13 +56,14 @@ class ConfluentClient:
         }
         return ConfluentConsumer(self._common | own | self._options, self._patience)
 
-    def producer(self, transactional_id: str | None) -> ConfluentProducer:
+    def producer(self, transactional_id: str | None, batch_bytes: int) -> ConfluentProducer:
         own: dict[str, Any] = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
             # Long enough to queue the results of one poll, which then travel together.
             "linger.ms": 2,
             "message.max.bytes": 2**20,
+            "batch.size": batch_bytes,
             "queue.buffering.max.kbytes": QUEUE_BYTES // 1024,
             "delivery.report.only.error": True,
             # A transaction often has to wait a few milliseconds for the end of the one before.

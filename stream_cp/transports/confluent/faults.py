@@ -23,9 +23,7 @@ _REFUSED = {
     "INVALID_SESSION_TIMEOUT",
     "INVALID_TIMESTAMP",
     "INVALID_TRANSACTION_TIMEOUT",
-    "MSG_SIZE_TOO_LARGE",
     "POLICY_VIOLATION",
-    "RECORD_LIST_TOO_LARGE",
     "TOPIC_EXCEPTION",
 }
 
@@ -39,6 +37,8 @@ def fault(error: KafkaError) -> UserError | Interrupted:
         return options.certificate_refused(text)
     if name.endswith("AUTHORIZATION_FAILED"):
         return options.access_refused(text)
+    if name in ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"):
+        return options.size_refused(text)
     if name in _REFUSED:
         return options.request_refused(text)
     if name == "_INVALID_ARG":

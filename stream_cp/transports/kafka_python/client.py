@@ -33,7 +33,6 @@ class KafkaPythonClient:
             "request_timeout_ms": round(self._patience * 1000),
             "reconnect_backoff_max_ms": 1000,
             "metadata_max_age_ms": self._session_ms,
-            "allow_auto_create_topics": False,
             "metrics_enabled": False,
         }
         if connection.uses_tls:
@@ -58,14 +57,14 @@ class KafkaPythonClient:
         )
         return KafkaPythonConsumer(consumer, self._patience)
 
-    def producer(self, transactional_id: str | None) -> KafkaPythonProducer:
+    def producer(self, transactional_id: str | None, batch_bytes: int) -> KafkaPythonProducer:
         producer = self._open(
             KafkaProducer,
             transactional_id=transactional_id,
             transaction_timeout_ms=self._session_ms,
             enable_idempotence=True,
             max_block_ms=round(self._patience * 1000),
-            batch_size=256 * 1024,
+            batch_size=min(256 * 1024, batch_bytes),
             # A transaction often has to wait a few milliseconds for the end of the one before.
             retry_backoff_ms=10,
         )

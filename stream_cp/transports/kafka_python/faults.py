@@ -23,9 +23,7 @@ _REFUSED = (
     errors.InvalidTimestampError,
     errors.InvalidTopicError,
     errors.InvalidTransactionTimeoutError,
-    errors.MessageSizeTooLargeError,
     errors.PolicyViolationError,
-    errors.RecordListTooLargeError,
     errors.UnsupportedCodecError,
 )
 
@@ -38,6 +36,8 @@ def fault(error: Exception) -> UserError | Interrupted:
         return options.certificate_refused(error)
     if isinstance(error, errors.AuthorizationError):
         return options.access_refused(error)
+    if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
+        return options.size_refused(error)
     if isinstance(error, _REFUSED):
         return options.request_refused(error)
     if isinstance(error, errors.CorruptRecordError) and "UnicodeDecodeError" in str(error):

@@ -17,6 +17,8 @@ def opened(kind: Any, config: dict[str, Any], patience: float) -> Any:
         def make_network(**settings: Any) -> Any:
             network = KafkaNetClient(**settings)
             undo.callback(network.close)
+            # The client takes this setting, and does not pass it on to the part that asks for topics.
+            network.cluster.config["allow_auto_create_topics"] = False
             _hear_last_words(network._manager)
             _greet(network, patience)
             return network

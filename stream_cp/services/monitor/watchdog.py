@@ -1,0 +1,163 @@
+"""Keeps the pipeline's health up to date, and raises an alert when a problem begins or ends.
+
+It runs in threads of its own, so that it goes on when the monitor itself cannot.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+import msgspec
+
+from stream_cp.adapt.alert import Alert
+from stream_cp.errors import UserError
+from stream_cp.messages.alerts import alert_record
+from stream_cp.ops.lifecycle import log_alerts
+from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState, Traffic
+from stream_cp.services.monitor.problems import Health, Problem
+from stream_cp.services.monitor.runner import MonitorRunner
+from stream_cp.services.monitor.traffic import TrafficMeter
+from stream_cp.store.store import Store
+from stream_cp.transports.background import Background
+from stream_cp.transports.base import Interrupted, Record
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS, _SAVE_SECONDS = 1.0, 10.0
+_GRACE_SECONDS = 10.0
+"""How long the broker, the store or the monitor may be away before it is a problem, unless --stale-after is less."""
+_KEPT_ALERTS = 100
+"""The alerts that wait while they cannot be sent."""
+
+
+class Watchdog:
+    def __init__(self, runner: MonitorRunner, store: Store | None, stale_after: float | None) -> None:
+        self._runner, self._store, self._topics = runner, store, runner.pipeline.topics
+        self._grace = min(stale_after or _GRACE_SECONDS, _GRACE_SECONDS)
+        self._path = runner.path.with_suffix(".health")
+        self._check = HealthCheck(self._load(), self._topics, runner.settings, stale_after)
+        self._threads: list[Background] = []
+        self._unsent: list[Record] = []
+        self._health = Health.of(self._check.state.problems)
+        self._broker_seen = self._monitor_seen = self._store_seen = time.monotonic()
+        self._store_fault = "it does not answer"
+        self._vanished: tuple[str, ...] = ()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._threads = [Background("watchdog", self._run), Background("store-probe", self._probe_store)]
+        try:
+            yield
+        finally:
+            for thread in self._threads:
+                thread.stop()
+
+    def health(self) -> Health:
+        """Raises if a bug has ended one of the threads, so that old good news is never served."""
+        for thread in self._threads:
+            thread.check()
+        return self._health
+
+    def _run(self, stopping: threading.Event) -> None:
+        save_due = 0.0
+        with closing(TrafficMeter(self._runner.transport, self._topics)) as meter:
+            while not stopping.wait(_LOOK_SECONDS):
+                if not self._is_responsible():
+                    self._health, self._monitor_seen = Health(), time.monotonic()
+                    continue
+                before, traffic = self._check.state.problems, self._measure(meter)
+                if traffic is None and time.monotonic() < self._broker_seen + self._grace:
+                    continue
+                problems = self._check.look(self._facts(traffic, meter), time.time())
+                self._health = Health.of(problems)
+                alerts = list(self._alerts(before, problems))
+                if alerts or time.monotonic() >= save_due:
+                    self._save()
+                    save_due = time.monotonic() + _SAVE_SECONDS
+                self._send(alerts, reachable=traffic is not None)
+        if self._is_responsible():
+            self._save()
+        self._send(list(self._alerts([], [])), reachable=self._runner.lifecycle.role != "disconnected")
+
+    def _is_responsible(self) -> bool:
+        """A standby leaves the judging to the leader. A monitor that cannot even find the leader speaks for itself."""
+        lifecycle = self._runner.lifecycle
+        return lifecycle.leads or lifecycle.role == "disconnected" or lifecycle.obstacle is not None
+
+    def _measure(self, meter: TrafficMeter) -> Traffic | None:
+        # The monitor's own requests meet a refused login too, and stop it with the cause.
+        with suppress(UserError):
+            if traffic := meter.measure():
+                self._broker_seen = time.monotonic()
+                return traffic
+        return None
+
+    def _facts(self, traffic: Traffic | None, meter: TrafficMeter) -> Facts:
+        runner, now = self._runner, time.monotonic()
+        # As in the monitor's own watch, a topic is missing only when two looks agree.
+        vanished, self._vanished = (
+            [topic for topic in meter.vanished if topic in self._vanished],
+            meter.vanished,
+        )
+        missing = tuple(dict.fromkeys((*runner.lifecycle.missing_topics, *vanished)))
+        snapshot = runner.snapshot
+        if snapshot or missing or traffic is None:
+            self._monitor_seen = now
+        stopped = runner.disk_fault
+        if not stopped and now > self._monitor_seen + _GRACE_SECONDS and (cause := runner.lifecycle.obstacle):
+            stopped = f"the monitor is not at work: {cause}"
+        store_away = (
+            self._store and now > self._store_seen + self._grace + self._store.poll_seconds + _LOOK_SECONDS
+        )
+        return Facts(traffic, snapshot, missing, stopped, self._store_fault if store_away else None)
+
+    def _probe_store(self, stopping: threading.Event) -> None:
+        """A store that is away may take minutes to say so, which must not hold up the other checks."""
+        while self._store and not stopping.wait(max(_LOOK_SECONDS, self._store.poll_seconds)):
+            try:
+                self._store.check_reachable()
+                self._store.live()
+            except (UserError, OSError) as error:
+                self._store_fault = str(error)
+            else:
+                self._store_seen, self._store_fault = time.monotonic(), "it does not answer"
+
+    def _alerts(self, before: list[Problem], problems: list[Problem]) -> Iterator[Alert]:
+        now, notices = time.time(), self._runner.notices
+        while not notices.empty():
+            yield notices.get()
+        old, new = ({problem.kind for problem in each} for each in (before, problems))
+        yield from filter(None, (problem.alert(now) for problem in problems if problem.kind not in old))
+        yield from filter(
+            None, (problem.alert(now, ended=True) for problem in before if problem.kind not in new)
+        )
+
+    def _send(self, alerts: list[Alert], *, reachable: bool) -> None:
+        """The log, and so the webhook, get each alert at once. The topic gets it when it can."""
+        records = [alert_record(alert, self._topics.alerts) for alert in alerts]
+        log_alerts(records, self._topics.alerts)
+        self._unsent = [*self._unsent, *records][-_KEPT_ALERTS:]
+        if self._unsent and reachable and self._topics.alerts not in self._runner.lifecycle.missing_topics:
+            batch_bytes = self._runner.lifecycle.topics.batch_bytes(self._topics.alerts)
+            with (
+                suppress(Interrupted, UserError),
+                closing(self._runner.transport.writer(None, batch_bytes)) as writer,
+            ):
+                writer.send(self._unsent)
+                writer.commit()
+                self._unsent = []
+
+    def _load(self) -> HealthState:
+        try:
+            return msgspec.json.decode(self._path.read_bytes(), type=HealthState)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return HealthState.start(time.time())
+
+    def _save(self) -> None:
+        # On a full disk the checks go on from memory.
+        with suppress(OSError):
+            draft = self._path.with_suffix(".health-draft")
+            draft.write_bytes(msgspec.json.encode(self._check.state))
+            draft.replace(self._path)
