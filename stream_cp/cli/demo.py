@@ -43,7 +43,7 @@ def run_demo(given: Given) -> None:
 
 def _play_on_dashboard(table: Table, store: str, port: int) -> None:
     dashboard = ReplayDashboard(Store(store), digits.TRAINING_IMAGES)
-    routes = dashboard_routes("demo", lambda: (dashboard.role, dashboard.status), dashboard.history)
+    routes = dashboard_routes("demo", dashboard.present, dashboard.history)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with serving("127.0.0.1", port, routes) as address, suppress(KeyboardInterrupt):
         say(f"Watch it at {address}", "bold")

@@ -1,9 +1,10 @@
 """The commands that run services: `score`, `monitor`, `recalibrate`, and `run` for all three."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,10 +15,11 @@ from stream_cp.cli import logs
 from stream_cp.cli.options import command
 from stream_cp.errors import UserError
 from stream_cp.ops.lifecycle import Lifecycle
-from stream_cp.ops.supervisor import supervise
-from stream_cp.ops.topics import ensure_topics
+from stream_cp.ops.supervisor import StoppedAtWork, supervise
+from stream_cp.ops.topic_watch import TopicWatch
+from stream_cp.ops.topics import ensure_topics, needed_topics
 from stream_cp.ops.web import Routes
-from stream_cp.settings.commands import MonitorState, OptionalStore, Process, StoreAt
+from stream_cp.settings.commands import AsJson, MonitorState, OptionalStore, Process, Staleness, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring, OwnScoring
@@ -35,8 +37,9 @@ if TYPE_CHECKING:
     from stream_cp.ops.metrics import Readings
 
 _SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
-_MONITOR = (Monitoring, Tracking, MonitorState, Registry)
+_MONITOR = (Monitoring, Tracking, MonitorState, Staleness, Registry)
 _EVERY = (Pipeline, Connection, Process)
+_RUN = (StoreAt, *_SCORER, *_MONITOR, Repair, *_EVERY)
 
 
 def _score(given: Given) -> None:
@@ -46,12 +49,15 @@ def _score(given: Given) -> None:
     from stream_cp.services.scorer.service import Scorer
     from stream_cp.store.live_model import LiveModel
 
-    lifecycle, pipeline = Lifecycle(), given[Pipeline]
+    pipeline = given[Pipeline]
     live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
     codec = scorer_codec(given)
     scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec)
     transport = _transport(given, "scorer")
-    with _service(given, "scorer", lifecycle, lambda: of_scorer(scorer), {}):
+    with (
+        _lifecycle(given, transport, "scorer") as lifecycle,
+        _shown(given, "scorer", lifecycle, lambda: of_scorer(scorer), {}),
+    ):
         run_scorer(scorer, live, transport, pipeline, given[Delivery], lifecycle)
 
 
@@ -59,38 +65,58 @@ def _monitor(given: Given) -> None:
     from stream_cp.cli.wire import monitor_codec
     from stream_cp.dashboard.history import History
     from stream_cp.dashboard.recorder import HistoryRecorder, dashboard_routes
-    from stream_cp.services.metrics import of_monitor
+    from stream_cp.dashboard.site import Present
+    from stream_cp.services.metrics import of_health, of_monitor
     from stream_cp.services.monitor.own_scorer import OwnScorer
     from stream_cp.services.monitor.runner import MonitorRunner
     from stream_cp.services.monitor.service import MonitorService
+    from stream_cp.services.monitor.watchdog import Watchdog
 
-    lifecycle, pipeline, settings, own = Lifecycle(), given[Pipeline], given[Monitoring], given[OwnScoring]
+    pipeline, settings, own = given[Pipeline], given[Monitoring], given[OwnScoring]
     if given[OptionalStore].store is None and not own.own_scorer:
         raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
-    store = None if given[OptionalStore].store is None else _live_store(given)
+    store = None if given[OptionalStore].store is None else Store(given[StoreAt].store)
     codec = monitor_codec(given)
     scorer = OwnScorer(store, own, codec) if own.own_scorer else None
-    runner = MonitorRunner(
-        lambda database: MonitorService(
-            database, store, pipeline.topics, settings, given[Tracking], codec, scorer
-        ),
-        settings,
-        Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
-        _transport(given, "monitor", *(["own scorer"] if scorer else [])),
-        pipeline,
-        lifecycle,
-        own.own_scorer,
-    )
-    past = runner.path.with_suffix(".history")
-    history = History.load(past)
-    routes = dashboard_routes(
-        pipeline.name, lambda: (lifecycle.role, shown.status if (shown := runner.snapshot) else None), history
-    )
-    with (
-        _service(given, "monitor", lifecycle, lambda: of_monitor(runner.snapshot), routes),
-        HistoryRecorder(history, past, runner, store).kept() if given[Process].http_port else nullcontext(),
-    ):
-        runner.run()
+    jobs = ("monitor", "own scorer") if scorer else ("monitor",)
+    transport = _transport(given, *jobs)
+    with _lifecycle(given, transport, *jobs) as lifecycle:
+        runner = MonitorRunner(
+            lambda database: MonitorService(
+                database, store, pipeline.topics, settings, given[Tracking], codec, scorer
+            ),
+            settings,
+            Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
+            transport,
+            pipeline,
+            lifecycle,
+            own.own_scorer,
+        )
+        watchdog, past = (
+            Watchdog(runner, store, given[Staleness].stale_after),
+            runner.path.with_suffix(".history"),
+        )
+        history = History.load(past)
+
+        def present() -> Present:
+            shown = runner.snapshot
+            return Present(
+                lifecycle.role, shown.status if shown else None, watchdog.health(), pipeline.topics
+            )
+
+        def readings() -> "Readings":
+            yield from of_monitor(runner.snapshot)
+            if lifecycle.role != "standby":
+                yield from of_health(watchdog.health())
+
+        with (
+            _shown(given, "monitor", lifecycle, readings, dashboard_routes(pipeline.name, present, history)),
+            watchdog.running(),
+            HistoryRecorder(history, past, runner, store).kept()
+            if given[Process].http_port
+            else nullcontext(),
+        ):
+            runner.run()
 
 
 def _recalibrate(given: Given) -> None:
@@ -98,18 +124,21 @@ def _recalibrate(given: Given) -> None:
     from stream_cp.services.recalibrator.runner import RepairCounts, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
-    lifecycle, pipeline, settings, store = Lifecycle(), given[Pipeline], given[Repair], _live_store(given)
+    pipeline, settings, store = given[Pipeline], given[Repair], Store(given[StoreAt].store)
     transport, repairs = _transport(given, "recalibrator"), RepairCounts()
-    with _service(given, "recalibrator", lifecycle, lambda: of_recalibrator(repairs), {}):
+    with (
+        _lifecycle(given, transport, "recalibrator") as lifecycle,
+        _shown(given, "recalibrator", lifecycle, lambda: of_recalibrator(repairs), {}),
+    ):
         run_recalibrator(
             lambda: Recalibrator(store, settings, pipeline), transport, pipeline, lifecycle, repairs
         )
 
 
-def _live_store(given: Given) -> Store:
-    store = Store(given[StoreAt].store)
-    store.live()
-    return store
+def _require_model(given: Given) -> None:
+    """A person who names the wrong store hears so at once. A service that `run` starts again waits for it instead."""
+    if url := given[OptionalStore].store:
+        Store(url).live()
 
 
 def _transport(given: Given, *services: str) -> Transport:
@@ -122,16 +151,29 @@ def _transport(given: Given, *services: str) -> Transport:
 
 
 @contextmanager
-def _service(
-    given: Given, name: str, lifecycle: Lifecycle, read: Callable[[], "Readings"], routes: Routes
-) -> Iterator[None]:
-    from stream_cp.ops.telemetry import telemetry
-
+def _lifecycle(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifecycle]:
+    """A lifecycle that follows the service's topics, and that a signal stops."""
+    pipeline = given[Pipeline]
+    watch = TopicWatch(transport, needed_topics(pipeline, *jobs), create=pipeline.create_topics)
+    lifecycle = Lifecycle(watch)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: threading.Thread(target=lifecycle.stopping.set).start())
-    # The matrices are small: more threads would only spin, and take the cores that other scorers need.
-    with threadpool_limits(1), telemetry(given[Process], given[Pipeline].name, name, lifecycle, read, routes):
-        yield
+    try:
+        # The matrices are small: more threads would only spin, and take the cores that other scorers need.
+        with threadpool_limits(1), watch.running():
+            yield lifecycle
+    except UserError as error:
+        if lifecycle.has_started:
+            raise StoppedAtWork(str(error)) from error
+        raise
+
+
+def _shown(
+    given: Given, name: str, lifecycle: Lifecycle, read: Callable[[], "Readings"], routes: Routes
+) -> AbstractContextManager[None]:
+    from stream_cp.ops.telemetry import telemetry
+
+    return telemetry(given[Process], given[Pipeline].name, name, lifecycle, read, routes)
 
 
 @command(StoreAt, *_SCORER, *_EVERY)
@@ -143,22 +185,24 @@ def score(given: Given) -> None:
 @command(OptionalStore, *_MONITOR, OwnScoring, *_EVERY)
 def monitor(given: Given) -> None:
     """Join late labels, track coverage and raise alerts."""
+    _require_model(given)
     _monitor(given)
 
 
 @command(StoreAt, Repair, *_EVERY)
 def recalibrate(given: Given) -> None:
     """Repair the live model when the monitor asks."""
+    _require_model(given)
     _recalibrate(given)
 
 
-@command(StoreAt, *_SCORER, *_MONITOR, Repair, *_EVERY)
+@command(*_RUN)
 def run(given: Given) -> None:
     """Run a scorer, the monitor and the recalibrator, each in its own process.
 
     The monitor takes --http-port, the scorer the next port, and the recalibrator the one after.
     """
-    _live_store(given)
+    _require_model(given)
     _transport(given, "scorer", "monitor", "recalibrator")
     port, services = (
         given[Process].http_port,
@@ -172,4 +216,16 @@ def run(given: Given) -> None:
     )
 
 
-COMMANDS = (score, monitor, recalibrate, run)
+@command(*_RUN, AsJson)
+def check(given: Given) -> None:
+    """Say whether `run` would work with these options, and change nothing.
+
+    It checks the connection, rights, topics and store, and reads a sample of the events and labels.
+    """
+    from stream_cp.cli.checking import check_pipeline
+
+    if not check_pipeline(given):
+        sys.exit(1)
+
+
+COMMANDS = (score, monitor, recalibrate, run, check)

@@ -9,6 +9,8 @@ import msgspec
 
 from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.status import Status
+from stream_cp.dashboard.approval import Approval, approval_of, waiting_proposal
+from stream_cp.maths.conformal import Share
 from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Partition
@@ -18,7 +20,7 @@ log = logging.getLogger(__name__)
 KEPT = 100
 """Of alerts, of refreshes, and of other models."""
 _DETAIL = ((600, 1), (6 * 3600, 60), (30 * 86_400, 3600))
-"""Up to each age, one point in so many seconds."""
+"""Up to each age, one point in so many seconds. It is the one with the lowest coverage, so a dip is never lost."""
 
 
 class Point(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,6 +49,16 @@ class Point(msgspec.Struct, frozen=True, omit_defaults=True):
         observations, labels = status.counts.get("observations", 0), status.counts.get("labels", 0)
         return cls(now, observations, labels, **{name: round(value, 6) for name, value in figures.items()})
 
+    def dipped(self, coverage: Share) -> Self:
+        """A point just before this one, for a lower coverage that came and went since the point before."""
+        figures = {"coverage": coverage.value, "low": coverage.low, "high": coverage.high}
+        return msgspec.structs.replace(self, time=self.time - 0.001, **figures)
+
+    @property
+    def ceiling(self) -> float:
+        """The top of its interval, which a point from only a few outcomes cannot bring down by chance."""
+        return 1.0 if self.high is None else self.high
+
 
 class History(msgspec.Struct):
     """Each list is oldest first, and is only ever replaced whole, so other threads may read it."""
@@ -56,6 +68,7 @@ class History(msgspec.Struct):
     models: list[Pointer] = []
     offsets: list[tuple[Partition, int]] = []
     """How far the alerts topic has been read."""
+    approval: Approval | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -76,10 +89,12 @@ class History(msgspec.Struct):
     def add_point(self, new: Point) -> None:
         slots: dict[tuple[int, float], Point] = {}
         # If the clock was set back, the points that now lie ahead make way.
-        for point in (*(point for point in self.points if point.time < new.time), new):
+        for point in (point for point in self.points if point.time < new.time):
             if step := next((step for age, step in _DETAIL if new.time - point.time < age), None):
-                slots[step, point.time // step] = point
-        self.points = list(slots.values())
+                slot = step, point.time // step
+                if slot not in slots or point.ceiling <= slots[slot].ceiling:
+                    slots[slot] = point
+        self.points = [*slots.values(), new]
 
     def add_alerts(self, alerts: Sequence[Alert]) -> None:
         """An alert that was sent again is kept once."""
@@ -87,7 +102,17 @@ class History(msgspec.Struct):
 
     def follow(self, store: Store) -> None:
         """Takes models from the live pointer, which also knows of quiet refreshes and changes by hand."""
-        live, last = store.live(), self.models[-1] if self.models else None
+        self._follow_pointer(live := store.live(), store)
+        proposal, known = waiting_proposal(self.alerts, self.models), self.approval
+        if not (
+            proposal and known and (known.candidate.version, known.pinned) == (proposal.model, live.pinned)
+        ):
+            self.approval = None
+            if proposal:
+                self.approval = approval_of(proposal, live, store)
+
+    def _follow_pointer(self, live: Pointer, store: Store) -> None:
+        last = self.models[-1] if self.models else None
         if live == last:
             return
         new = [live] if last and live.move == last.move + 1 else store.history()

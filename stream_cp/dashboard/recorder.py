@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from stream_cp.adapt.status import Status
 from stream_cp.dashboard import site
 from stream_cp.dashboard.history import History, Point
 from stream_cp.errors import UserError
@@ -25,11 +24,10 @@ log = logging.getLogger(__name__)
 _POINT_SECONDS, _SAVE_SECONDS, _RETRY_SECONDS, _CLOSING_SECONDS = 1.0, 10.0, 10.0, 5.0
 
 
-def dashboard_routes(name: str, present: Callable[[], tuple[str, Status | None]], history: History) -> Routes:
-    """`present` gives the monitor's role and its status."""
+def dashboard_routes(name: str, present: Callable[[], site.Present], history: History) -> Routes:
     return {
         **{path: partial(Response, *content) for path, content in site.page().items()},
-        "/dashboard.json": lambda: Response(site.document(name, *present(), history, time.time()), JSON),
+        "/dashboard.json": lambda: Response(site.document(name, present(), history, time.time()), JSON),
     }
 
 
@@ -60,7 +58,7 @@ class HistoryRecorder:
                 ending.wait(_RETRY_SECONDS)
 
     def _session(self, ending: threading.Event) -> None:
-        runner, history, save_due = self.runner, self.history, 0.0
+        runner, history, save_due, follow_due = self.runner, self.history, 0.0, 0.0
         reader = runner.transport.reader([runner.pipeline.topics.alerts], dict(history.offsets))
         with closing(reader):
             # The file may be shared with the leader, so a monitor that has never led leaves it alone.
@@ -68,16 +66,28 @@ class HistoryRecorder:
             while not ending.wait(_POINT_SECONDS):
                 while records := reader.poll(1000, 0.05):
                     self._hear(records)
-                if self.store:
-                    history.follow(self.store)
-                if snapshot := runner.snapshot:
-                    history.add_point(Point.of(*snapshot))
-                    unsaved = True
+                if self.store and time.monotonic() >= follow_due:
+                    follow_due = time.monotonic() + self.store.poll_seconds
+                    # The watchdog names a store that is away, and a full disk. The history goes on without them.
+                    with suppress(UserError, OSError):
+                        history.follow(self.store)
+                unsaved |= self._add_points()
                 if unsaved and time.monotonic() >= save_due:
-                    history.save(self.path)
+                    with suppress(OSError):
+                        history.save(self.path)
                     unsaved, save_due = False, time.monotonic() + _SAVE_SECONDS
             if unsaved:
                 history.save(self.path)
+
+    def _add_points(self) -> bool:
+        snapshots, added = self.runner.unrecorded, False
+        while snapshots:
+            snapshot, added = snapshots.popleft(), True
+            point = Point.of(snapshot.status, snapshot.lag, snapshot.time)
+            if snapshot.dip:
+                self.history.add_point(point.dipped(snapshot.dip))
+            self.history.add_point(point)
+        return added
 
     def _hear(self, records: Sequence[Record]) -> None:
         alerts = []

@@ -25,8 +25,16 @@ def test_older_points_are_thinned_and_the_oldest_dropped():
     assert len(times) < 600 + 360 + 720
 
 
+def test_a_dip_of_one_second_survives_a_month_at_its_true_time():
+    history, dip = History(), 1234
+    for time in (*range(1200, 1300), *range(1300, 29 * DAY, 1800)):
+        coverage = 0.6 if time == dip else 0.9
+        history.add_point(Point(time, 0, 0, 1.0, 0.0, 0.9, coverage, coverage - 0.02, coverage + 0.02))
+    assert [(point.time, point.coverage) for point in history.points if point.time < 3600] == [(dip, 0.6)]
+
+
 def test_points_stay_in_order_when_the_clock_is_set_back():
-    assert at(10, 11, 12, 13, 11.5) == [10, 11.5]
+    assert at(10, 11, 12, 13, 11.5) == [10, 11, 11.5]
 
 
 def test_an_alert_sent_twice_is_kept_once_and_only_the_latest_are_kept(watched):

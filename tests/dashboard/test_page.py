@@ -10,16 +10,17 @@ from contextlib import contextmanager
 
 import pytest
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from stream_cp.dashboard.history import History
 from stream_cp.dashboard.recorder import dashboard_routes
+from stream_cp.dashboard.site import Present
 from stream_cp.maths.conformal import Share
 from stream_cp.ops.web import serving
+from stream_cp.services.monitor.health import of_figures
+from stream_cp.services.monitor.problems import Health
 from tests.dashboard.markup import CLASSES, FEATURE, MARKUP
-from tests.programs import program
 
-QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 SHORT_DEMO = """
 from stream_cp import cli
 from stream_cp.simulation import digits as demo
@@ -27,32 +28,18 @@ demo.EVENTS = 500
 cli.main()
 """
 
-expect.set_options(timeout=20_000)
 
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[f"--disable-{part}" for part in QUIET])
-
-
-@pytest.fixture
-def page(browser):
-    """A page that must run without a fault, and without breaking its security policy."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("console", lambda line: "net::ERR" in line.text or faults.append(line.text))
-    yield page
-    page.close()
-    assert faults == []
+def health_of(status):
+    return Health.of(list(of_figures(status, 0.0)) if status else [])
 
 
 @contextmanager
 def showing(page, status, history, role="active"):
     """Gives the address, and a list whose one item is the status that is served."""
     served = [status]
-    with serving("127.0.0.1", 0, dashboard_routes("pets", lambda: (role, *served), history)) as address:
+    with serving(
+        "127.0.0.1", 0, dashboard_routes("pets", lambda: Present(role, *served, health_of(*served)), history)
+    ) as address:
         page.goto(address)
         expect(page.locator("#name")).to_have_text("pets")
         yield address, served
@@ -115,8 +102,8 @@ def test_the_verdict_follows_the_monitor_and_says_when_it_is_gone(page, watched)
         expect(page.locator("#verdict")).to_have_text("Coverage holds")
         served[0] = covering(status, 0.8)
         expect(page.locator("#verdict")).to_have_text("Coverage is below target")
-        served[0] = replace(status, paused="only reviews get labels")
-        expect(page.locator("#paused")).to_contain_text("only reviews get labels")
+        served[0] = replace(status, paused="only reviews get labels", paused_by="selective-labels")
+        expect(page.locator("#notices")).to_contain_text("Only reviews get labels")
     expect(page.locator("#verdict")).to_have_text("No answer from the monitor")
 
 
@@ -163,9 +150,9 @@ def test_the_page_fits_a_phone_even_with_many_long_names(page, watched):
     status, history = watched
     by_class = {f"{'long' * 50}{n}": Share.of(1 - n / 500, 100) for n in range(300)}
     page.set_viewport_size({"width": 360, "height": 700})
-    with showing(page, replace(status, by_class=by_class), history):
+    with showing(page, replace(status, by_class=by_class, rolling_by_class=by_class), history):
         expect(page.locator("#classes bdi").first).to_contain_text("299")
-        expect(page.locator("#classes .note")).to_have_text("The least covered of 300 classes.")
+        expect(page.locator("#classes .note")).to_contain_text("All 300 classes")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -182,3 +169,48 @@ def test_the_demo_serves_its_dashboard_until_interrupted(page):
             assert demo.wait(30) == 0
         finally:
             demo.kill()
+
+
+CONTRAST = """() => {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const luminance = (colours) => {
+    for (const colour of colours) { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); }
+    const linear = [...canvas.getImageData(0, 0, 1, 1).data].map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05;
+  };
+  const behind = (node) => (node ? [...behind(node.parentElement), getComputedStyle(node).backgroundColor] : []);
+  const worded = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim());
+  const seen = [...document.querySelectorAll("body *")].filter((node) => worded(node) && node.checkVisibility());
+  return seen.map((node) => {
+    const style = getComputedStyle(node), ink = node.tagName === "text" ? style.fill : style.color;
+    const [front, back] = [luminance([ink]), luminance(behind(node))];
+    return [Math.max(front / back, back / front), node.textContent];
+  });
+}"""
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("share", [0.9, 0.87, 0.5], ids=["good", "warning", "bad"])
+def test_all_text_has_the_contrast_that_wcag_asks_for(page, watched, scheme, share):
+    page.emulate_media(color_scheme=scheme)
+    with showing(page, covering(watched[0], share), watched[1]):
+        ratios = page.evaluate(CONTRAST)
+    assert len(ratios) > 80
+    assert [entry for entry in ratios if entry[0] < 4.5] == []
+
+
+def test_a_keyboard_reaches_every_control_and_reads_past_values(page, watched):
+    with showing(page, *watched):
+        reached = []
+        for _ in range(6):
+            page.keyboard.press("Tab")
+            reached.append(page.locator(":focus").aria_snapshot().partition("\n")[0])
+        roles = [re.match(r'''- '?(\w+) "''', entry)[1] for entry in reached]
+        assert roles == ["combobox", "link", "link", "img", "list", "group"]
+        page.locator("#coverage svg").focus()
+        for _ in range(3):
+            page.keyboard.press("ArrowLeft")
+        reads(page, "#coverage output", 100 * watched[1].points[-4].coverage)
+        expect(page.locator("#reading")).to_contain_text("against a target of 90.0%, at ")
+        for term in ("Coverage", "Abstention", "Raw coverage", "Known up to"):
+            expect(page.locator("#terms").get_by_text(term, exact=True)).to_be_visible()

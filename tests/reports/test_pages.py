@@ -191,3 +191,19 @@ def test_a_bad_report_path_is_refused_before_anything_is_read(run, tmp_path, com
     )
     assert words in done.error
     assert not list(tmp_path.iterdir())
+
+
+def test_on_paper_every_table_of_an_evaluation_fits_the_page(page, frame, run, tmp_path):
+    frame.write_csv(tmp_path / "rows.csv")
+    assert run("train", "rows.csv", "--store", "store", *QUICK).error is None
+    assert (
+        run("evaluate", "rows.csv", "--store", "store", "--label", "label", "--report", "a.html").error
+        is None
+    )
+    # This is the width of A4 paper between margins of 20 mm.
+    page.set_viewport_size({"width": 642, "height": 900})
+    page.emulate_media(media="print")
+    page.goto((tmp_path / "a.html").as_uri())
+    rights = page.locator("table").evaluate_all("tables => tables.map(t => t.getBoundingClientRect().right)")
+    assert len(rights) >= 2
+    assert max(rights) <= 642

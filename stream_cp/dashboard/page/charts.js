@@ -1,6 +1,6 @@
 // The three kinds of chart, drawn as SVG at the size that the style sheet gives them.
 
-import { clock, html, percent, svg } from "./text.js";
+import { clock, percent, svg } from "./text.js";
 
 const LEFT = 42, RIGHT = 6, TOP = 12, BOTTOM = 20;
 const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800];
@@ -97,15 +97,11 @@ export function againstDiagonal(node, levels) {
   );
 }
 
-// A name, a share with its interval on an axis from `floor` to 1, and the share in figures.
-export function shareRow({ name, value, low, high, target, tone = "", title = name }, floor) {
-  const x = (share) => `${scale([floor, 1], [2, 98])(share)}%`;
+// A share with its interval, on an axis from `floor` to 1. The figures stand beside it, so it is hidden from readers.
+export function shareBar({ value, low, high, target }, floor) {
+  const x = (share) => `${scale([floor, 1], [4, 96])(share)}%`;
   const level = (name, from, to) => svg("line", { class: name, x1: x(from), x2: x(to), y1: "50%", y2: "50%" });
   const shapes = [level("grid", floor, 1), level("interval", low, high), svg("circle", { cx: x(value), cy: "50%", r: 3 })];
   if (target != null) shapes.push(svg("line", { class: "cursor", x1: x(target), x2: x(target), y1: 0, y2: "100%" }));
-  return [
-    html("bdi", { title }, name),
-    svg("svg", { class: tone, "aria-hidden": true }, ...shapes),
-    html("span", { title }, percent(value, 0)),
-  ];
+  return svg("svg", { class: "bar", "aria-hidden": true }, ...shapes);
 }

@@ -1,102 +1,53 @@
 // Fetches dashboard.json every second, and draws it.
 
-import { againstDiagonal, overTime, shareRow, timeAt } from "./charts.js";
-import { clock, compact, count, duration, fixed, html, percent } from "./text.js";
+import { overTime, timeAt } from "./charts.js";
+import { drawHeadline } from "./headline.js";
+import { drawClasses, drawDrifting, drawLabels, drawValidation } from "./panels.js";
+import { clock, compact, duration, find, fixed, percent, plural, when, write } from "./text.js";
+import { drawApproval, drawTimeline, entries } from "./timeline.js";
 
-const MOST_ROWS = 10;
-const ROLES = {
-  starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up",
-  disconnected: "The broker does not answer",
-};
-
-const find = (selector) => document.querySelector(selector);
-const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-
-let board = null, span = null, pointed = null, listed = "";
-
-// Only a change is written, or a screen reader would repeat the verdict every second.
-function write(selector, text) {
-  if (find(selector).textContent !== text) find(selector).textContent = text;
-}
-
-function verdict({ role, status }) {
-  if (role in ROLES || !status) return ["info", ROLES[role] ?? ROLES.starting];
-  if (status.paused) return ["warning", "Coverage is biased"];
-  if (!status.rolling) return ["info", "Waiting for labels"];
-  if (status.rolling.coverage.high < 1 - status.delta) return ["bad", "Coverage is below target"];
-  if (status.alarms.length) return ["warning", `Coverage holds; repair asked for: ${status.alarms.join(", ")}`];
-  return ["good", "Coverage holds"];
-}
-
-function announce(tone, text) {
-  find("#verdict").className = tone;
-  write("#verdict", text);
-}
+// `figures` is the latest answer that had a status. It stays on the page, marked as old, while there is no newer one.
+let board = null, figures = null, answered = false, span = null, pointed = null;
 
 // Older points are further apart, so what counts as a gap grows with age.
 function withRates(points) {
   return points.map((point, place) => {
-    const before = points[place - 1], seconds = point.time - before?.time, age = points.at(-1).time - before?.time;
+    // A point that marks a dip has the counts of the one just after it.
+    const before = points[place - (point.time - points[place - 1]?.time < 0.01 ? 2 : 1)];
+    const seconds = point.time - before?.time, age = points.at(-1).time - before?.time;
     const afterGap = seconds > (age < 600 ? 10 : age < 21600 ? 180 : 10800);
     const events = (point.observations - before?.observations) / point.sampled_share;
     return { ...point, afterGap, rate: events >= 0 && events < Infinity && !afterGap ? events / seconds : null };
   });
 }
 
-// Newest first. A promotion's alert says no more than the model's own entry.
-function entries({ alerts, models }) {
-  const versions = new Set(models.map((model) => model.version));
-  const ofAlert = ({ time, kind, severity, seen, expected, action }) => ({
-    time, tone: severity, title: capital(kind.replaceAll("-", " ")) + (severity === "warning" ? " alert" : ""),
-    lines: [`${capital(seen)}; expected ${expected}.`, action],
-  });
-  const ofModel = ({ time, version, pinned, reason }) => ({
-    time, tone: reason.startsWith("refresh:") ? "refresh" : "model",
-    title: `Model ${version}${pinned ? ", pinned" : ""}`, lines: [`${capital(reason)}.`],
-  });
-  const news = alerts.filter((alert) => alert.kind !== "promotion" || !versions.has(alert.model));
-  return [...news.map(ofAlert), ...models.map(ofModel)].reverse().sort((a, b) => b.time - a.time);
+function shownPoints() {
+  const end = board.points.at(-1)?.time ?? board.time;
+  return withRates(board.points).filter((point) => point.time >= end - find("#span").value);
 }
 
-// Refreshes that follow one another share an entry, which opens to show them all.
-function drawTimeline(timeline) {
-  // Left alone while nothing is new, so that it can be read and selected.
-  const listing = JSON.stringify(timeline);
-  if (listing === listed) return;
-  listed = listing;
-  const runs = [], opened = new Set([...document.querySelectorAll("#timeline [open]")].map((node) => node.dataset.first));
-  for (const entry of timeline) {
-    if (entry.tone === "refresh" && runs.at(-1)?.[0].tone === "refresh") runs.at(-1).push(entry);
-    else runs.push([entry]);
-  }
-  const words = ({ time, title, lines }) =>
-    [html("time", {}, when(time)), html("h3", {}, title), ...lines.map((line) => html("p", {}, line))];
-  const folded = (earlier) => {
-    const first = earlier.at(-1).title, summary = `${earlier.length} earlier refresh${earlier.length > 1 ? "es" : ""}`;
-    const attributes = { "data-first": first, ...(opened.has(first) && { open: "" }) };
-    return html("details", attributes, html("summary", {}, summary), ...earlier.flatMap(words));
-  };
-  find("#timeline ol").replaceChildren(...runs.map(([latest, ...earlier]) =>
-    html("li", { class: latest.tone }, ...words(latest), ...(earlier.length ? [folded(earlier)] : []))));
-}
-
-function when(time) {
-  return clock(time, { day: new Date(1000 * time).toDateString() !== new Date(1000 * board.time).toDateString() });
+// The present figures come from the status, as the JSON's and the other panels' do, and not from the last point.
+function present(last = {}) {
+  const { rolling, delta, rolling_period: period } = figures?.status ?? {};
+  if (!rolling) return figures ? { rate: last.rate, lag: last.lag } : last;
+  const { value: coverage, low, high, count } = rolling.coverage;
+  const events = period ? `, of events from ${when(period[0], board.time)} to ${when(period[1], board.time)}` : "";
+  const over = `over the last ${plural(count, "outcome")}${events}`;
+  return { ...last, ...rolling, coverage, low, high, target: 1 - delta, over };
 }
 
 function drawSeries() {
-  const end = board.points.at(-1)?.time ?? board.time;
-  const points = withRates(board.points).filter((point) => point.time >= end - find("#span").value);
+  const points = shownPoints(), end = points.at(-1)?.time ?? board.time;
   span = [Math.min(points[0]?.time ?? end, end - 20), end];
   const distance = (point) => Math.abs(point.time - pointed);
   const cursor = pointed && points.length ? points.reduce((a, b) => (distance(b) < distance(a) ? b : a)) : null;
-  const view = { points, span, cursor }, shown = cursor ?? (board.status && points.at(-1)) ?? {};
+  const view = { points, span, cursor }, shown = cursor ?? present(points.at(-1));
   const marks = entries(board).filter(({ time, tone }) => tone !== "info" && time >= span[0] && time <= end);
   const whole = (share) => percent(share, 0), targets = points.flatMap((point) => point.target ?? []);
 
   write("#coverage output", percent(shown.coverage));
   write("#coverage small", shown.coverage == null ? "no outcomes yet"
-    : `${percent(shown.low)} to ${percent(shown.high)}, against a target of ${percent(shown.target)}${cursor ? `, at ${when(cursor.time)}` : ""}`);
+    : `${percent(shown.low)} to ${percent(shown.high)}, against a target of ${percent(shown.target)}, ${shown.over ?? `at ${when(shown.time, board.time)}`}`);
   const reach = [Math.max(Math.min(0.9, ...targets) - 0.1, 0), 1];
   overTime(find("#coverage svg"), view, "coverage", { format: whole, reach, steps: 5, interval: true, marks });
   write("#set-size output", fixed(shown.set_size));
@@ -109,56 +60,22 @@ function drawSeries() {
   overTime(find("#throughput svg + svg"), view, "lag", { format: (lag) => `${compact(lag)} s`, reach: [0, 1], steps: 1 });
 }
 
-function drawClasses({ by_class = {}, class_delta = {}, delta }) {
-  const deltas = new Map(Object.entries(class_delta));
-  const rows = Object.entries(by_class).map(([name, share]) => {
-    const target = 1 - (deltas.get(name) ?? delta), title = `${name}: ${percent(share.value)} of ${count(share.count)}`;
-    return { name, ...share, target, title, tone: share.high < target ? "bad" : "" };
-  });
-  const shown = rows.length > MOST_ROWS ? rows.toSorted((a, b) => a.value - b.value).slice(0, MOST_ROWS) : rows;
-  const floor = Math.min(0.5, ...shown.flatMap((row) => [row.low, row.target]));
-  find("#classes .rows").replaceChildren(...shown.flatMap((row) => shareRow(row, floor)));
-  write("#classes .note", !rows.length ? "No outcomes yet."
-    : rows.length > MOST_ROWS ? `The least covered of ${count(rows.length)} classes.` : "Over each class's own latest outcomes.");
-}
-
-function drawDrifting({ drift }) {
-  const rows = Object.entries(drift?.features ?? {}).sort((a, b) => b[1] - a[1]);
-  const row = ([name, value]) => shareRow({ name, value, low: 0, high: value, tone: "warning" }, 0);
-  find("#drifting .rows").replaceChildren(...rows.slice(0, MOST_ROWS).flatMap(row));
-  const more = rows.length > MOST_ROWS ? ` And ${count(rows.length - MOST_ROWS)} more.` : "";
-  write("#drifting .note", drift ? `Share of events that moved, at ${when(drift.time)}.${more}` : "No drift has been detected.");
-}
-
-function drawLabels({ labels = {}, counts = {} }) {
-  const facts = {
-    "Labelled share": percent(labels.known_until == null ? null : labels.labelled_share),
-    "Median delay": duration(labels.median_delay),
-    "99% come within": duration(labels.p99_delay),
-    "Known up to": labels.known_until == null ? clock(null) : when(labels.known_until),
-    "Outcomes": count(counts.outcomes),
-    "Matched no event": count(counts.labels_unmatched),
-    "Events monitored": percent(labels.sampled_share, 0),
-  };
-  find("#labels dl").replaceChildren(...Object.entries(facts).flatMap(([term, fact]) => [html("dt", {}, term), html("dd", {}, fact)]));
-}
-
 function draw() {
+  const current = answered && board.status, figuresTime = figures?.time ?? board?.points.at(-1)?.time;
+  document.body.classList.toggle("stale", !current && Boolean(figuresTime));
+  drawHeadline(board, { answered, oldSince: current ? null : figuresTime });
   if (!board) return;
-  const status = board.status ?? {};
-  document.title = `${board.name} · stream-cp`;
+  const status = figures?.status ?? {};
   write("#name", board.name);
-  const moment = board.role === "finished" ? "The stream has ended" : clock(board.time);
-  write("#moment", status.model ? `Last scored by model ${status.model} · ${moment}` : moment);
-  find("#paused").hidden = !status.paused;
-  if (status.paused) write("#paused", `Tracking and repair are paused: ${status.paused}.`);
+  const moment = board.role === "finished" ? "The stream has ended" : figuresTime && `Figures as of ${clock(figuresTime, { day: !current })}`;
+  write("#moment", [status.model && `Last scored by model ${status.model}`, moment].filter(Boolean).join(" · "));
+  drawApproval(board);
   drawSeries();
-  drawTimeline(entries(board));
+  drawTimeline(board);
   drawClasses(status);
-  const levels = Object.entries(status.by_level ?? {}).map(([delta, share]) => ({ asked: 1 - delta, ...share }));
-  againstDiagonal(find("#validation svg"), levels.sort((a, b) => a.asked - b.asked));
-  drawLabels(status);
-  drawDrifting(status);
+  drawValidation(status);
+  drawLabels(status, board.time);
+  drawDrifting(status, board.time);
 }
 
 async function refresh() {
@@ -166,10 +83,9 @@ async function refresh() {
     .then((response) => (response.ok ? response.json() : null))
     .catch(() => null);
   setTimeout(refresh, 1000);
-  document.body.classList.toggle("stale", !answer);
-  if (!answer) return announce("bad", "No answer from the monitor");
-  board = answer;
-  announce(...verdict(board));
+  answered = Boolean(answer);
+  board = answer ?? board;
+  if (answer?.status) figures = answer;
   draw();
 }
 
@@ -178,10 +94,22 @@ function pointAt(time) {
   if (board) drawSeries();
 }
 
+function stepWithKeys(event) {
+  const step = { ArrowLeft: -1, ArrowRight: 1, PageUp: -30, PageDown: 30 }[event.key];
+  if (!step || !board?.points.length) return;
+  event.preventDefault();
+  const points = shownPoints(), place = points.findLastIndex((point) => point.time <= (pointed ?? Infinity));
+  pointAt(points[Math.min(Math.max(place + step, 0), points.length - 1)].time);
+  write("#reading", find("#coverage .figure").textContent);
+}
+
 for (const node of document.querySelectorAll(".wide svg, .small svg")) {
   node.addEventListener("pointermove", (event) => pointAt(span && timeAt(node, event.clientX, span)));
   node.addEventListener("pointerleave", () => pointAt(null));
 }
+find("#coverage svg").addEventListener("keydown", stepWithKeys);
+find("#coverage svg").addEventListener("blur", () => pointAt(null));
 find("#span").addEventListener("change", draw);
-addEventListener("resize", draw);
+find("#classes input").addEventListener("input", draw);
+addEventListener("resize", () => board && draw());
 refresh();

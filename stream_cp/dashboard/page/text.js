@@ -23,6 +23,27 @@ export function clock(time, { day = false, seconds = true } = {}) {
   return new Date(1000 * time).toLocaleString("en", options);
 }
 
+// The time of day, with the date if that is not the same as at `now`.
+export const when = (time, now) =>
+  clock(time, { day: new Date(1000 * time).toDateString() !== new Date(1000 * now).toDateString() });
+
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const find = (selector) => document.querySelector(selector);
+
+// Only a change is written, so that text can be selected and a screen reader does not repeat it every second.
+export function write(selector, text) {
+  if (find(selector).textContent !== text) find(selector).textContent = text;
+}
+
+// The same for nodes. `make` is called only if `data` differs from what the node last showed.
+const shown = new Map();
+export function fill(selector, data, make) {
+  const listing = JSON.stringify(data);
+  if (shown.get(selector) !== listing) find(selector).replaceChildren(...make(data));
+  shown.set(selector, listing);
+}
+
 const maker = (namespace) => (tag, attributes = {}, ...children) => {
   const node = document.createElementNS(namespace, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);

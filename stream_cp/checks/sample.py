@@ -1,0 +1,112 @@
+"""Reads the latest events and labels as the services would, and says how many are understood and how many join."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cp.adapt.predictor import Predictor
+from stream_cp.checks.finding import Finding, Level
+from stream_cp.messages.codec import Codec
+from stream_cp.messages.events import EventReader
+from stream_cp.messages.labels import read_labels
+from stream_cp.model.schema import Rows
+from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.scoring import EventFormat
+from stream_cp.transports.base import Admin, Record, Transport, partitions_of
+
+EVENTS, LABELS = 20_000, 1000
+"""The sizes of the samples. Labels come late, so their events must be sought further back."""
+_MOST_BYTES, _MOST_SECONDS = 200_000_000, 20.0
+
+
+class Sample(NamedTuple):
+    records: list[Record]
+    whole: bool
+    """Whether it is all that the topic holds."""
+
+
+def latest(transport: Transport, admin: Admin, topic: str, count: int) -> Sample:
+    """About so many records, in equal parts from the end of each partition. It joins no group."""
+    if not (partitions := partitions_of(admin.describe([topic]))):
+        return Sample([], whole=True)
+    first, ends = admin.offsets(partitions, "earliest"), admin.offsets(partitions, "stable")
+    fits = sum(ends[each] - first[each] for each in partitions) <= count
+    start = first if fits else {p: max(first[p], ends[p] - count // len(partitions) - 1) for p in partitions}
+    records, size, deadline = list[Record](), 0, time.monotonic() + _MOST_SECONDS
+    with closing(transport.reader([topic], start)) as reader:
+        while (
+            reader.behind() and len(records) <= count and size < _MOST_BYTES and time.monotonic() < deadline
+        ):
+            records += (batch := reader.poll(1000, 0.1))
+            size += sum(len(record.value or b"") for record in batch)
+        return Sample(records, fits and not reader.behind())
+
+
+def check_samples(
+    events: Sample,
+    labels: Sample,
+    predictor: Predictor,
+    format: EventFormat,
+    settings: Monitoring,
+    codec: Codec,
+) -> Iterator[Finding]:
+    read = EventReader(predictor.model.schema, format, codec).read(events.records)
+    found, rejected = read_labels(labels.records, time.time(), codec)
+    yield _understood("events", len(events.records), read.rejected)
+    if absent := _absent_features(predictor, read.rows):
+        yield Finding("events", "warning", f"no sampled event has a value for {_some(absent)}")
+    yield _understood("labels", len(labels.records), rejected)
+    names = {settings.label_map.get(name, name) for name in found.names.tolist()}
+    if unknown := sorted(names - set(predictor.model.classes)):
+        text = (
+            f"they name {_some(unknown)}, which the model lacks; set --label-map if a class has another name"
+        )
+        yield Finding("labels", "warning", text)
+    if read.ids and found.ids:
+        yield _joined(read.ids, found.ids, whole=events.whole)
+
+
+def _understood(subject: str, count: int, rejected: Sequence[tuple[Record, str]]) -> Finding:
+    if not count:
+        return Finding(subject, "warning", "the topic holds none yet, so their format was not checked")
+    text = f"{count - len(rejected):,} of the latest {count:,} would be understood"
+    if not rejected:
+        return Finding(subject, "ok", text)
+    cause = Counter(cause for _, cause in rejected).most_common(1)[0][0]
+    level: Level = "error" if 2 * len(rejected) > count else "warning"
+    return Finding(subject, level, f"{text}, and the rest would be dead letters, such as: {cause}")
+
+
+def _absent_features(predictor: Predictor, rows: Rows) -> list[str]:
+    def absent(kind: str, span: slice) -> bool:
+        if kind == "category":
+            return not any(rows.categories[:, span].ravel().tolist())
+        return bool(np.isnan(rows.numbers[:, span]).all())
+
+    return [
+        each.name for each, span in predictor.model.schema.layout() if len(rows) and absent(each.kind, span)
+    ]
+
+
+def _joined(event_ids: Sequence[str], label_ids: Sequence[str], *, whole: bool) -> Finding:
+    known = set(event_ids)
+    joined = sum(id in known for id in label_ids)
+    text = f"{joined:,} of {len(label_ids):,} labels would join one of the {len(event_ids):,} sampled events"
+    if 2 * joined >= len(label_ids):
+        return Finding("ids", "ok", text)
+    stray = next(id for id in label_ids if id not in known)
+    text += f'; an event has the id "{event_ids[0][:80]}", and a label has "{stray[:80]}"'
+    if whole:
+        return Finding("ids", "warning" if joined else "error", f"{text}; check --id-from")
+    return Finding(
+        "ids", "warning", f"{text}; check --id-from, unless the labels are for events older than the sample"
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(f'"{name[:80]}"' for name in names[:5])
+    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown
