@@ -9,11 +9,11 @@ pytestmark = pytest.mark.kafka
 
 @pytest.mark.parametrize(("client", "faults"), [("confluent", 10), ("kafka-python", 4)])
 def test_in_transactions_nothing_is_lost_or_doubled(client, faults):
-    broken = chaos.run(client, "exactly-once", events=2000 * faults, faults=faults)
+    broken = chaos.run(client, "exactly-once", events=2000 * faults, faults=faults, brokers=1)
     assert broken == dict.fromkeys(broken, 0)
 
 
 def test_without_transactions_the_same_audit_finds_doubles_but_no_loss():
-    broken = chaos.run("confluent", "at-least-once", events=20_000, faults=4)
+    broken = chaos.run("confluent", "at-least-once", events=20_000, faults=4, brokers=1)
     assert broken["events answered twice"] > 0
     assert broken["events lost"] == 0
