@@ -1,7 +1,7 @@
 """The detectors that read outcomes. Each holds plain arrays, and is its own saved state.
 
-They read the p-values of the calibration table alone, because tracking would hide a drift from them. The first three
-are Shiryaev–Roberts tests, which `maths.drift` explains. A detector starts afresh after each finding.
+Those for coverage read the p-values of the calibration table alone, because tracking would hide a drift from them. The
+first three are Shiryaev–Roberts tests, which `maths.drift` explains. A detector starts afresh after each finding.
 """
 
 import math
@@ -245,17 +245,21 @@ class NewClassDetector(Struct):
     """Labels that are ids by mistake would otherwise fill the state."""
     counts: dict[str, int] = {}
     labels: int = 0
+    first: dict[str, int] = {}
+    """For each of those names, how many labels had come before it first did."""
 
     def update(self, batch: Outcomes, baseline: Baseline) -> Finding | None:
         unknown, parameters = batch.labels[batch.truth < 0].tolist(), baseline.parameters
-        self.labels += len(batch)
-        for label in unknown:
+        for row, label in zip(np.flatnonzero(batch.truth < 0).tolist(), unknown, strict=True):
+            self.first.setdefault(label, self.labels + row)
             self.counts[label] = self.counts.get(label, 0) + 1
+        self.labels += len(batch)
         names = [name for name in dict.fromkeys(unknown) if self.counts[name] >= parameters.new_class_labels]
         shown = ", ".join(f'"{name[:80]}" ({self.counts[name]} times)' for name in names[:5])
+        began = self.labels - min((self.first[name] for name in names), default=0)
         if len(self.counts) > 2 * self._KEPT_NAMES:
             self.counts = dict(sorted(self.counts.items(), key=lambda item: -item[1])[: self._KEPT_NAMES])
+            self.first = {name: first for name, first in self.first.items() if name in self.counts}
         if not names:
             return None
-        began = min(self.labels, parameters.history)
         return Finding(f"labels named {shown}", "only the classes that the model knows", began)

@@ -37,6 +37,9 @@ class Scores(Struct, frozen=True):
         scores, labels = zip(*((part.scores, part.labels) for part in parts), strict=True)
         return cls(parts[0].classes, np.concatenate(scores), np.concatenate(labels))
 
+    def only(self, rows: Bools) -> Self:
+        return type(self)(self.classes, self.scores[rows], self.labels[rows])
+
     def of_truth(self) -> tuple[Ints, Floats]:
         """Each label's index and score. No threshold covers a class that the model does not know."""
         truth = class_indices(self.labels, self.classes)
@@ -83,6 +86,11 @@ class Gate:
 
     def judge(self, candidate: Scores, rival: Scores, bar: Bar) -> Verdict:
         """Compares two models' scores on the same rows."""
+        # No threshold covers a class that neither model knows, so such rows would give both of them full sets.
+        known = (candidate.of_truth()[0] >= 0) | (rival.of_truth()[0] >= 0)
+        if not known.any():
+            return Verdict(bar is Bar.NOT_CLEARLY_WORSE, 1.0, 1.0, knows_more=False, harmed=None)
+        candidate, rival = candidate.only(known), rival.only(known)
         new, old, parameters = self._matched(candidate), self._matched(rival), self.parameters
         every = np.arange(len(candidate.labels))
         size, rival_size = new.size(every), old.size(every)
@@ -104,6 +112,8 @@ class Gate:
 
     def set_size(self, scores: Scores) -> float:
         """The mean size of one model's sets at δ, if its thresholds were exact."""
+        known = scores.of_truth()[0] >= 0
+        scores = scores.only(known) if known.any() else scores
         matched = self._matched(scores, levels=(1,))
         return matched.size(np.arange(len(scores.labels)))
 

@@ -34,3 +34,5 @@ class Examples(Struct, frozen=True):
     """Every alarm that stands against the outcomes' calibration."""
     tracked: bool = True
     """Whether thresholds are being tracked. A refreshed model has no other guarantee."""
+    corrections: bool = False
+    """Whether these are all events that came before, so that one which is no longer held is not a new event."""

@@ -165,7 +165,7 @@ class Monitor:
             outcomes = task.judge(again, matured.labels[matured.corrected])
             self._statistics.correct(task.judge(again, matured.previous[matured.corrected]), outcomes)
             if self._may_adapt:
-                self._hand_over(task.for_adaptation(again, outcomes))
+                self._hand_over(task.for_adaptation(again, outcomes), corrections=True)
 
     @property
     def _selective(self) -> str | None:
@@ -208,10 +208,11 @@ class Monitor:
                 if words := wording.misspelt_class(label, outcomes.source.classes):
                     self._alert(words, outcomes)
 
-    def _hand_over(self, outcomes: Outcomes) -> None:
+    def _hand_over(self, outcomes: Outcomes, *, corrections: bool = False) -> None:
         if not self._own_scorer:
             alarms = self._feedback.alarms(outcomes.source)
-            self._output.examples.append(Examples(outcomes, alarms, self._tracking.track))
+            tracked = self._tracking.track and self._feedback.watching
+            self._output.examples.append(Examples(outcomes, alarms, tracked, corrections))
 
     def _alert_of(self, alarms: list[Alarm], cause: Observations | Outcomes) -> None:
         for alarm in alarms:

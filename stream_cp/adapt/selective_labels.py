@@ -16,7 +16,9 @@ _MEMORY = 2000
 _ENOUGH = 100
 """The labels that the test needs to see a strong dependence. Until then, partial labels are not trusted."""
 _NEARLY_ALL = 0.9
-"""With this share of events labelled, too few are left out to bias anything much."""
+"""With this share of events labelled, the labels are trusted before the test has had enough of them."""
+_ALL = 0.99
+"""With this share labelled, the rest could not move coverage by more than a point, so there is no test."""
 _PAUSE_LEVEL, _RESUME_LEVEL = 1e-9, 1e-3
 """The test's levels. It runs after every batch, so the first is tiny. The gap between them stops it flapping."""
 _RATIO = 1.5
@@ -54,9 +56,7 @@ class SelectiveLabels(msgspec.Struct):
         _count(self.tables, groupings, rows[first : last + 1], labelled, new=new)
         _count(self.since_label, groupings, rows[last + 1 :], labelled, new=True)
         level = _RESUME_LEVEL if self.evidence else _PAUSE_LEVEL
-        found = (
-            _dependence(table, level) for table in self.tables.values() if self._tested_share < _NEARLY_ALL
-        )
+        found = (_dependence(table, level) for table in self.tables.values() if self._tested_share < _ALL)
         self.evidence = next(filter(None, found), None)
 
     @property

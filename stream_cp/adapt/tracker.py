@@ -175,7 +175,10 @@ class MissDebts(Struct):
 
 class TrackerState(Struct):
     labels: int = 0
-    """The labels learnt so far. A revision is this count as it was when its thresholds were made."""
+    """The labels learnt so far, and one more for each revision that came without any.
+
+    A revision is this count as it was when its thresholds were made.
+    """
     delays: FadingHistogram = field(default_factory=FadingHistogram)
     debts: MissDebts = field(default_factory=MissDebts)
     recent: dict[str, RecentScores] = {}
@@ -219,18 +222,21 @@ class Tracker:
         self._recent(model).learn(members, outcomes.score[grouped], state.debts.delays(rows, delay))
 
     def update(self, model: ModelInfo) -> None:
-        """Makes a new revision of a model's thresholds, if a label has been learnt since the last."""
+        """Makes a new revision of a model's thresholds, if a label has been learnt or the floor has moved."""
         state, parameters, calibration = self.state, self._parameters, model.calibration
         last = state.published.get(calibration.id)
-        if state.labels <= (last.revision if last else 0):
-            return
+        learnt = state.labels > (last.revision if last else 0)
         rows, levels = state.debts.rows(model.tracked_groups), state.debts.levels
         recent, delay = self._recent(model), self.feedback_delay
         table = calibration.thresholds(levels)
         estimate = recent.estimate(levels, table, state.debts.delays(rows, delay), parameters)
         scores = state.debts.thresholds(rows, estimate, delay, parameters)
-        scores = np.maximum(scores, recent.floor(levels, parameters))
-        state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, scores)
+        floored = np.maximum(scores, recent.floor(levels, parameters))
+        if not learnt:
+            if np.array_equal(floored, last.scores if last else scores):
+                return
+            state.labels += 1
+        state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, floored)
 
     def keep_only(self, calibrations: Collection[str]) -> None:
         state, students = self.state, set(map(student_id, calibrations))

@@ -37,6 +37,8 @@ Features = Mapping[Any, Any]
 Time = float | datetime | None
 
 _KEPT_ALERTS = 1000
+_LAST_SECOND = 253_402_300_800
+"""The clock never goes back, so one time in milliseconds would make every later one too old."""
 
 
 class OnlineConformalClassifier(Classifier):
@@ -129,7 +131,7 @@ class OnlineConformalClassifier(Classifier):
         if isinstance(phase := self._phase, Stepper):
             return arguments.as_in_json(phase.status())
         status = arguments.as_in_json(first_status(self._loop_settings))
-        status["counts"]["warmup_labels"] = len(phase.rows)
+        status["counts"] |= {"warmup_labels": len(phase.rows), "warmup_unmatched": phase.unmatched}
         return status | {"delta": self.delta, "paused": phase.failure and _failure(phase.failure)}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -231,6 +233,8 @@ class OnlineConformalClassifier(Classifier):
         if time is None:
             return 0.0 if self._clock is None else self._clock + after
         moment = arguments.seconds(time)
+        if moment > _LAST_SECOND:
+            raise UserError(f"the time {time} is after the year 9999; give seconds, and not milliseconds")
         if self._clock is not None and self._clock - moment > self._loop_settings.monitoring.wait:
             raise UserError(
                 f"the time {time} is {self._clock - moment:,.0f} seconds before the latest one, which is more than "

@@ -1,7 +1,8 @@
 """The events and labels that come before there is a model, and the training of the first one.
 
-Events wait here for their labels by the join's rules: for one horizon, and within the budget for bytes. When the
-budget is used up, it is the new events that are left out. Dropping the oldest would join nothing if labels are slow.
+Events wait here for their labels for one horizon, and within the budget for bytes. When the budget is used up, it is
+the new events that are left out. Dropping the oldest would join nothing if labels are slow. Unlike the join, it takes
+the label that was given last, and does not wait for maturity.
 """
 
 import json
@@ -40,6 +41,8 @@ class WarmupState(msgspec.Struct):
     """The events that have no label yet, and the labels that have no event yet, oldest first."""
     since_failure: int = 0
     failure: str | None = None
+    unmatched: int = 0
+    """The events and labels that waited for a whole horizon in vain."""
 
 
 class Warmup:
@@ -47,10 +50,12 @@ class Warmup:
         state, self._size, self._settings = state or WarmupState(), size, settings
         self.rows, self.waiting = OrderedDict(state.rows), OrderedDict(state.waiting)
         self.failure, self._since_failure = state.failure, state.since_failure
+        self.unmatched = state.unmatched
         self._bytes = sum(map(_bytes, self.waiting.items()))
 
     def event(self, id: str, event: Entry) -> None:
         """Of two events with one id, the first is kept."""
+        self._start_clock(event.time)
         if event.label is not None:
             self._add_row(id, event)
         elif id not in self.rows and (id not in self.waiting or self.waiting[id].record is None):
@@ -60,6 +65,7 @@ class Warmup:
 
     def label(self, id: str, name: str, time: float) -> None:
         """Of two labels for one id, the last is kept."""
+        self._start_clock(time)
         if id in self.rows:
             self.rows[id] = self.rows[id]._replace(label=name)
         else:
@@ -92,7 +98,9 @@ class Warmup:
         return False
 
     def state(self) -> WarmupState:
-        return WarmupState(dict(self.rows), dict(self.waiting), self._since_failure, self.failure)
+        return WarmupState(
+            dict(self.rows), dict(self.waiting), self._since_failure, self.failure, self.unmatched
+        )
 
     def _place(self, id: str, entry: Entry) -> None:
         # If silence is a class, labelled events wait for maturity like the rest, or they would be too many of the rows.
@@ -106,13 +114,20 @@ class Warmup:
             self.waiting[id] = entry
             self._bytes += _bytes((id, entry))
 
+    def _start_clock(self, time: float) -> None:
+        """Labels that came before there was any time have the time 0. They wait from the first real one."""
+        if time and not self.rows and all(e.record is None and not e.time for e in self.waiting.values()):
+            self.waiting = OrderedDict((id, entry._replace(time=time)) for id, entry in self.waiting.items())
+
     def _age(self, now: float) -> None:
         silence = self._settings.silent_class
-        wait = self._settings.maturity or 0 if silence else self._settings.wait
+        wait = (self._settings.maturity or 0) if silence else self._settings.wait
         while self.waiting and now - next(iter(self.waiting.values())).time > wait:
             entry = self._take(id := next(iter(self.waiting)))
             if silence and entry.record is not None:
                 self._add_row(id, entry._replace(label=entry.label or silence))
+            else:
+                self.unmatched += 1
 
     def _take(self, id: str) -> Entry:
         entry = self.waiting.pop(id)

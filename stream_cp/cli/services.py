@@ -160,7 +160,8 @@ def _lifecycle(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifec
         signal.signal(number, lambda *_: threading.Thread(target=lifecycle.stopping.set).start())
     try:
         # The matrices are small: more threads would only spin, and take the cores that other scorers need.
-        with threadpool_limits(1), watch.running():
+        with threadpool_limits(1), watch.running() as thread:
+            lifecycle.depends_on(thread)
             yield lifecycle
     except UserError as error:
         if lifecycle.has_started:

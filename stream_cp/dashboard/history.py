@@ -76,7 +76,7 @@ class History(msgspec.Struct):
             return msgspec.json.decode(path.read_bytes(), type=cls)
         except FileNotFoundError:
             return cls()
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             log.warning("the dashboard's history starts again, as %s cannot be read: %s", path, error)
             return cls()
 
@@ -97,8 +97,10 @@ class History(msgspec.Struct):
         self.points = [*slots.values(), new]
 
     def add_alerts(self, alerts: Sequence[Alert]) -> None:
-        """An alert that was sent again is kept once."""
-        self.alerts = list({alert.id: alert for alert in (*self.alerts, *alerts)}.values())[-KEPT:]
+        """An alert that was sent again is kept once. The latest proposal stays however old, as it may still wait."""
+        every = list({alert.id: alert for alert in (*self.alerts, *alerts)}.values())
+        proposals = [alert for alert in every if alert.kind == "proposal"]
+        self.alerts = [alert for alert in every[:-KEPT] if alert in proposals[-1:]] + every[-KEPT:]
 
     def follow(self, store: Store) -> None:
         """Takes models from the live pointer, which also knows of quiet refreshes and changes by hand."""

@@ -1,4 +1,4 @@
-"""Keeps the dashboard's history beside a monitor, in a thread of its own, so that the join never waits for it."""
+"""Keeps the dashboard's history beside a monitor, in threads of its own, so that the join never waits for it."""
 
 import logging
 import threading
@@ -17,11 +17,12 @@ from stream_cp.messages.values import UNREADABLE
 from stream_cp.ops.web import JSON, Response, Routes
 from stream_cp.services.monitor.runner import MonitorRunner
 from stream_cp.store.store import Store
+from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Record
 
 log = logging.getLogger(__name__)
 
-_POINT_SECONDS, _SAVE_SECONDS, _RETRY_SECONDS, _CLOSING_SECONDS = 1.0, 10.0, 10.0, 5.0
+_POINT_SECONDS, _SAVE_SECONDS, _RETRY_SECONDS = 1.0, 10.0, 10.0
 
 
 def dashboard_routes(name: str, present: Callable[[], site.Present], history: History) -> Routes:
@@ -40,44 +41,48 @@ class HistoryRecorder:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        ending = threading.Event()
-        thread = threading.Thread(target=self._run, args=(ending,), name="history", daemon=True)
-        thread.start()
+        """The alerts have a thread to themselves, so that the charts go on while their topic cannot be read."""
+        threads = Background("history", self._record), Background("alerts", self._read_alerts)
+        self.runner.lifecycle.depends_on(*threads)
         try:
             yield
         finally:
-            ending.set()
-            thread.join(_CLOSING_SECONDS)
+            for thread in threads:
+                thread.stop()
 
-    def _run(self, ending: threading.Event) -> None:
+    def _record(self, ending: threading.Event) -> None:
+        # The file may be shared with the leader, so a monitor that has never led leaves it alone.
+        history, unsaved, save_due, follow_due = self.history, False, 0.0, 0.0
         while not ending.is_set():
-            try:
-                self._session(ending)
-            except (Interrupted, UserError, OSError) as error:
-                log.warning("the dashboard's history is paused: %s", error)
-                ending.wait(_RETRY_SECONDS)
+            ending.wait(_POINT_SECONDS)
+            unsaved |= self._add_points()
+            # The watchdog names a full disk, and a store that is away. The history goes on without them.
+            if unsaved and (time.monotonic() >= save_due or ending.is_set()):
+                with suppress(OSError):
+                    history.save(self.path)
+                unsaved, save_due = False, time.monotonic() + _SAVE_SECONDS
+            if self.store and time.monotonic() >= follow_due:
+                follow_due = time.monotonic() + self.store.poll_seconds
+                with suppress(UserError, OSError):
+                    history.follow(self.store)
 
-    def _session(self, ending: threading.Event) -> None:
-        runner, history, save_due, follow_due = self.runner, self.history, 0.0, 0.0
-        reader = runner.transport.reader([runner.pipeline.topics.alerts], dict(history.offsets))
-        with closing(reader):
-            # The file may be shared with the leader, so a monitor that has never led leaves it alone.
-            unsaved = False
-            while not ending.wait(_POINT_SECONDS):
-                while records := reader.poll(1000, 0.05):
-                    self._hear(records)
-                if self.store and time.monotonic() >= follow_due:
-                    follow_due = time.monotonic() + self.store.poll_seconds
-                    # The watchdog names a store that is away, and a full disk. The history goes on without them.
-                    with suppress(UserError, OSError):
-                        history.follow(self.store)
-                unsaved |= self._add_points()
-                if unsaved and time.monotonic() >= save_due:
-                    with suppress(OSError):
-                        history.save(self.path)
-                    unsaved, save_due = False, time.monotonic() + _SAVE_SECONDS
-            if unsaved:
-                history.save(self.path)
+    def _read_alerts(self, ending: threading.Event) -> None:
+        topic = self.runner.pipeline.topics.alerts
+        while not ending.is_set():
+            ids = self.runner.lifecycle.topics.ids
+            try:
+                with closing(self.runner.transport.reader([topic], dict(self.history.offsets))) as reader:
+                    while not ending.is_set() and self.runner.lifecycle.topics.ids.get(topic) == ids.get(
+                        topic
+                    ):
+                        if records := reader.poll(1000, 0.5):
+                            self._hear(records)
+                if ids and not ending.is_set():
+                    # The topic was made again, so the old offsets mean nothing.
+                    self.history.offsets = []
+            except (Interrupted, UserError) as error:
+                log.warning("the dashboard cannot read the alerts just now: %s", error)
+                ending.wait(_RETRY_SECONDS)
 
     def _add_points(self) -> bool:
         snapshots, added = self.runner.unrecorded, False

@@ -101,8 +101,7 @@ class Blocks:
             no_event[which] = False
             delay = times[which] - labels.times[rows]
             # An event that was sent long after its timestamp gets its whole horizon from when it arrived.
-            late_by = arrived - labels.times.max()
-            within = (delay - late_by <= self._horizon) & (phase != _EXPIRED)
+            within = (times[which] - arrived <= self._horizon) & (phase != _EXPIRED)
             self._counts["labels_past_horizon"] += int((~within).sum())
             if within.any():
                 which = which[within]

@@ -13,6 +13,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from stream_cp.adapt.handover import Control, Examples
 from stream_cp.errors import UserError
 from stream_cp.messages.values import UNREADABLE
@@ -43,9 +45,7 @@ def observation_records(
 
 
 def example_records(examples: Examples, topic: str, limit: int = MAX_RECORD_BYTES) -> list[Record]:
-    values = _in_pieces(
-        examples.outcomes, lambda part: Examples(part, examples.alarms, examples.tracked), limit
-    )
+    values = _in_pieces(examples.outcomes, lambda part: replace(examples, outcomes=part), limit)
     return [Record(topic, value, None, _HEADERS) for value in values]
 
 

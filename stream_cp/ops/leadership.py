@@ -22,7 +22,7 @@ def lead(
     with closing(transport.lease(name, pipeline.topics.control)) as lease:
 
         def session() -> None:
-            lifecycle.topics.require(*lifecycle.topics.ids)
+            lifecycle.topics.require_all()
             lifecycle.leads = lease.held()
             if not lifecycle.leads:
                 with closing(transport.reader([pipeline.topics.control], {})) as control:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from stream_cp.messages.alerts import read_alert
 from stream_cp.ops.topic_watch import TopicState, TopicWatch, absence
+from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Reader, Record, TooLarge
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Lifecycle:
         """Whether the service has ever been at work or on standby."""
         self.leads = False
         """Whether this instance had the lead when it last looked. It stays true while a fault keeps it from working."""
-        self._watch = watch
+        self._watch, self._threads = watch, list[Background]()
         self._role = "starting"
         self._reader: Reader | None = None
         self._fault: str | None = None
@@ -36,9 +37,15 @@ class Lifecycle:
         """`starting`, `standby`, `rebuilding`, `active` or `disconnected`."""
         return self._role if self._reader is None or self._reader.in_touch else "disconnected"
 
+    def depends_on(self, *threads: Background) -> None:
+        """A bug that ends one of these threads ends the service too, so that it never works on without them unseen."""
+        self._threads += threads
+
     def goes_on(self) -> bool:
         """Asked at each turn of a loop, which is also what shows that the loop turns."""
         self._beat = time.monotonic()
+        for thread in self._threads:
+            thread.check()
         return not self.stopping.is_set()
 
     def session_goes_on(self) -> bool:
@@ -98,7 +105,7 @@ class Lifecycle:
             ) from error
 
     def read_to_end(self, reader: Reader) -> list[Record]:
-        """The last records of a topic."""
+        """The last records of a topic. If the session ends first, they may be none, or not the last."""
         last: list[Record] = []
         while reader.behind() and self.session_goes_on():
             last = [*last[-10:], *reader.poll(1000, 0.05)]

@@ -41,7 +41,10 @@ class _Child:
                 multiprocessing.get_context("spawn").Process(target=_main, args=(self.run,)),
                 now,
             )
-            self.process.start()
+            try:
+                self.process.start()
+            except OSError as error:
+                self._start_later(now, f"could not be started ({error})")
         if self.process is None or (code := self.process.exitcode) is None:
             return
         # Only a first start shows that the settings are wrong. After it, nothing may stop the other services.
@@ -49,14 +52,18 @@ class _Child:
             raise UserError(
                 f"the {self.name} cannot run, so all the services have stopped; its message is above"
             )
+        self._start_later(now, _ending(code))
+
+    def _start_later(self, now: float, what_happened: str) -> None:
         steady = now - self.start_at > _LONGEST_PAUSE
         self.pause = _FIRST_PAUSE if steady else min(2 * self.pause, _LONGEST_PAUSE)
         self.process, self.start_at, self.restarted = None, now + self.pause, True
-        log.error("the %s %s, and will be started again in %g s", self.name, _ending(code), self.pause)
+        log.error("the %s %s, and will be started again in %g s", self.name, what_happened, self.pause)
 
 
 def _ending(code: int) -> str:
-    return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+    names = {each.value: each.name for each in signal.Signals}
+    return f"was ended by {names.get(-code, f'signal {-code}')}" if code < 0 else f"exited with code {code}"
 
 
 def supervise(services: Mapping[str, Callable[[], None]]) -> None:

@@ -40,6 +40,9 @@ class TopicState:
         """For a producer that writes to these topics."""
         return min(map(self.limit, topics))
 
+    def require_all(self) -> None:
+        self.require(*self.missing)
+
     def require(self, *topics: str) -> None:
         if missing := [topic for topic in topics if topic in self.missing]:
             raise Interrupted(absence(missing))
@@ -69,12 +72,12 @@ class TopicWatch:
         self.state = TopicState()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> Iterator[Background]:
         with suppress(Interrupted), closing(self._transport.admin()) as admin:
             self._look(admin)
         background = Background("topics", self._run)
         try:
-            yield
+            yield background
         finally:
             background.stop()
 

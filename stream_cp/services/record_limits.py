@@ -57,7 +57,7 @@ def _smaller_control(record: Record, limit: int) -> Iterator[Record]:
         del kept[0]
     yield control_record(replace(control, thresholds=tuple(kept)), record.topic)
     if not kept:
-        # It is still too large, so it raises the alert.
+        # No thresholds reach the scorers. Giving the whole snapshot back has `fit` leave it out, with the alert.
         yield record
 
 

@@ -152,6 +152,9 @@ class Admin(Protocol):
 
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
 
+    def committed(self, group: str, topic: str) -> dict[Partition, int]:
+        """The offsets that a consumer group has committed, for the partitions that have one."""
+
     def may_join(self, group: str) -> bool | None:
         """Whether this user may join a consumer group. None if that cannot be told without joining it."""
 

@@ -217,3 +217,20 @@ def test_restored_state_goes_on_as_if_nothing_had_happened(batch):
         != []
     )
     assert np.array_equal(restarted.thresholds.scores, steady.thresholds.scores)
+
+
+def test_the_floor_is_published_while_no_label_comes():
+    simulation = Simulation(0)
+    simulation.run(1000)
+    before = simulation.thresholds
+    simulation.run(400, delay=10**6, signal=0)
+    assert simulation.thresholds.revision > before.revision
+    assert (simulation.thresholds.scores > before.scores).any()
+
+
+def test_the_onset_of_a_new_class_is_where_it_first_came():
+    simulation = Simulation(0)
+    simulation.run(3000)
+    simulation.run(300, unknown=0.1)
+    [alarm] = [alarm for _, alarm in simulation.alarms if alarm.kind == "new-class"]
+    assert alarm.onset <= 200

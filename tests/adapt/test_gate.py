@@ -66,3 +66,9 @@ def test_a_model_that_brings_a_new_class_need_only_be_no_worse():
     truth = np.minimum(np.arange(2000) % 151 // 50, 3)
     assert judge(scored(0, 5, truth=truth), scored(0, 5, known=3, truth=truth), Bar.BETTER).passed
     assert not judge(scored(0, 1, truth=truth), scored(0, 5, known=3, truth=truth), Bar.BETTER).passed
+
+
+def test_labels_of_a_class_that_neither_model_knows_do_not_blind_the_gate():
+    good, random = scored(0, 4, known=3), scored(1, 0, known=3)
+    assert judge(good, random).passed
+    assert not judge(random, good, Bar.NOT_CLEARLY_WORSE).passed

@@ -279,3 +279,13 @@ def test_the_window_keeps_the_latest_rows_and_takes_corrections():
 
     assert window.span().ids.tolist() == outcomes.ids[-1000:].tolist()
     assert window.span(4500).labels[0] == "corrected"
+
+
+def test_a_correction_to_a_row_that_has_left_the_window_is_not_a_new_row():
+    window, outcomes = Window(500), Simulation(0).run(5000, batch=5000)
+    outcomes = revised(outcomes, ids=np.arange(5000).astype(str).astype(object))
+    for start in range(0, 5000, 250):
+        window.add(Examples(outcomes[start : start + 250]))
+    corrected = outcomes[np.array([0, 1, 4999])]
+    window.add(Examples(revised(corrected, labels=np.full(3, "other", object)), corrections=True))
+    assert (window.end, window.span().labels.tolist().count("other")) == (5000, 1)

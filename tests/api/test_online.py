@@ -491,3 +491,20 @@ def test_stuck_labels_raise_an_alert_until_they_are_confirmed(warm, caplog, tmp_
         model.learn_one(x, "cat")
     assert model.status()["paused"] is None
     assert model.clone().confirm_labels == ["cat"]
+
+
+def test_labels_that_come_before_any_time_still_meet_their_events():
+    model = stream_cp.OnlineConformalClassifier()
+    for id in range(5):
+        model.learn_label(id, "a")
+    for id in range(5):
+        model.answer_one({"x": id}, id, time=1.7e9 + id)
+    assert model.status()["counts"]["warmup_labels"] == 5
+
+
+def test_a_time_in_milliseconds_is_refused_and_leaves_the_clock_as_it_was():
+    model = stream_cp.OnlineConformalClassifier()
+    with pytest.raises(stream_cp.UserError, match="milliseconds"):
+        model.learn_one({"x": 1}, "a", time=1.7e12)
+    model.learn_one({"x": 1}, "a", time=1.7e9)
+    assert model.status()["counts"]["warmup_labels"] == 1

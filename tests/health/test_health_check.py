@@ -3,8 +3,10 @@
 import msgspec
 import pytest
 
-from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState, Traffic
+from stream_cp.services.monitor.backlog import Backlog, BacklogMeter
+from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState
 from stream_cp.services.monitor.runner import Snapshot
+from stream_cp.services.monitor.traffic import Traffic
 from stream_cp.settings.labels import DAY, Monitoring
 from stream_cp.simulation.loop import LoopSettings, first_status
 from tests.pets import TOPICS
@@ -13,21 +15,18 @@ HOUR, STEP = 3600, 600
 STATUS = first_status(LoopSettings())
 
 
-def first_named(
-    days, events, labels, *, answered=lambda time: True, joins=True, stale_after=None, **settings
-):
+def first_named(days, events, labels, *, joins=True, stale_after=None, **settings):
     """When each kind of problem was first named. `events` and `labels` say whether any come at a time."""
     state, first = HealthState.start(0.0), {}
-    sent = scored = labelled = 0
+    sent = labelled = 0
     for time in range(STEP, int(days * DAY), STEP):
         sent, labelled = sent + events(time), labelled + labels(time)
-        scored = sent if answered(time) else scored
-        counts = {"observations": scored, "labels": labelled, "labels_joined": labelled * joins}
+        counts = {"observations": sent, "labels": labelled, "labels_joined": labelled * joins}
         snapshot = Snapshot(msgspec.structs.replace(STATUS, counts=counts), 0.0, time)
         # The monitor is restarted before every look.
         state = msgspec.json.decode(msgspec.json.encode(state), type=HealthState)
         check = HealthCheck(state, TOPICS, Monitoring(**settings), stale_after)
-        for problem in check.look(Facts(Traffic(sent, scored, labelled, 0), snapshot), time):
+        for problem in check.look(Facts(Traffic(sent, sent, 0), snapshot), time):
             first.setdefault(problem.kind, (time, problem.text))
     return first
 
@@ -81,9 +80,55 @@ def test_a_steady_stream_that_stops_is_named_within_about_an_hour_even_after_an_
     assert 5 * DAY + HOUR <= found[kind][0] <= 5 * DAY + HOUR + 2 * STEP
 
 
-def test_events_without_answers_need_no_history():
-    found = first_named(0.1, always, lambda time: False, answered=lambda time: time < HOUR)
-    assert {kind: time for kind, (time, _) in found.items()} == {"no-scorer": HOUR + STEP}
+def test_one_stuck_partition_is_found_and_a_transaction_marker_is_not_taken_for_an_event():
+    moving, marked, stuck = (("events", number) for number in range(3))
+    meter = BacklogMeter(lambda positions: {stuck} & positions.keys())
+    for now in range(1, 10):
+        backlog = meter.measure({moving: 50 * now, marked: 7}, {moving: 50 * now + 3, marked: 8}, now)
+    assert backlog == Backlog(None, 9)
+    for now in range(10, 20):
+        backlog = meter.measure(
+            {moving: 50 * now, marked: 7, stuck: 4}, {moving: 50 * now, marked: 8, stuck: 5}, now
+        )
+    assert backlog == Backlog(10, 10)
+
+
+def kinds_after(seconds, traffic, counts, live=None, **status):
+    """`traffic` and `counts` give what is seen at each second."""
+    check = HealthCheck(HealthState.start(0.0), TOPICS, Monitoring(), None)
+    for now in range(1, seconds):
+        snapshot = Snapshot(msgspec.structs.replace(STATUS, counts=counts(now), **status), 0.0, now)
+        problems = check.look(Facts(traffic(now), snapshot, live=live), now)
+    return {problem.kind: problem.text for problem in problems}
+
+
+def flowing(now):
+    return Traffic(100 * now, 100 * now, 0)
+
+
+def counted(now):
+    return {"observations": 100 * now, "labels": now, "labels_joined": now}
+
+
+def test_scorers_that_fall_behind_keep_an_old_model_or_go_unheard_are_named():
+    assert kinds_after(400, flowing, counted, "1-a", model="1-a") == {}
+    assert kinds_after(400, flowing, counted, "2-b", model="1-a").keys() == {"old-model"}
+    assert kinds_after(400, flowing, lambda now: counted(1)).keys() == {"unwatched-model"}
+    slow = kinds_after(400, lambda now: flowing(now)._replace(backlog=Backlog(None, 1)), counted)
+    assert slow.keys() == {"scorer-behind"}
+
+
+def test_a_few_labels_that_are_all_bad_are_not_hidden_by_many_good_events():
+    found = kinds_after(
+        400,
+        lambda now: Traffic(100 * now, 100 * now, 2 * now),
+        lambda now: counted(now) | {"dead_letters": now},
+    )
+    assert found["dead-letters"].startswith("Many recent labels")
+
+
+def test_dead_letters_from_before_the_monitor_began_are_no_problem():
+    assert kinds_after(400, lambda now: Traffic(1000, 800, 200), lambda now: counted(8)) == {}
 
 
 def test_labels_that_match_no_event_are_named_as_that():

@@ -235,3 +235,11 @@ def test_in_any_order_and_across_restarts_each_event_counts_once_with_its_last_l
     assert not np.any(
         [rig.database.sql.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables]
     )
+
+
+def test_an_old_event_among_new_ones_gets_its_whole_horizon(rig):
+    records = rig.scorer.handle([event("old", time=0), event("new", time=5000)], 5000)
+    rig.handle(on(TOPICS.observations, records), 5000)
+    rig.label("old", "cat", at=5050)
+    rig.label("new", "cat", at=5050)
+    assert rig.counted == (2, 2)

@@ -187,7 +187,7 @@ def test_an_unreadable_teacher_is_reported_once_and_costs_only_the_repairs_that_
     assert {alert["details"]["step"] for alert in alerts if alert["kind"] == "promotion"} == steps
     assert State.BACKING_OFF not in states
     if "refit" not in steps:
-        assert services.recalibrator.policy.saved.refusals > 1, "it was tried again, in silence"
+        assert services.recalibrator.policy.saved.attempts > 1, "it was tried again, in silence"
 
 
 def test_refreshing_needs_no_teacher(tmp_path):

@@ -36,7 +36,7 @@ class State(StrEnum):
     ALARMED = "alarmed"
     """An alarm stands against the live calibration, and the policy waits for the labels to make a new one."""
     RECOVERING = "recovering"
-    """Coverage has been seen to, and the sets may still be too large."""
+    """A new calibration has been made or proposed, or would not help. The sets may still be too large."""
     RETRAINING = "retraining"
     """A model is being distilled or refitted."""
     AWAITING_APPROVAL = "awaiting-approval"
@@ -49,6 +49,7 @@ class Event(Enum):
     RETRAIN = auto()
     JUDGED = auto()
     RESTORED = auto()
+    """The sets are small again, or more rows could not make them so."""
     PROPOSED = auto()
     FAILED = auto()
     RETRY = auto()
@@ -96,6 +97,7 @@ class Incident(Struct):
     onset: int
     usual_size: float
     retrain_at: int = 0
+    """The position from which this incident has enough new rows for another retraining."""
 
 
 class RollbackCheck(Struct):
@@ -118,8 +120,9 @@ class PolicyState(Struct):
     earliest_onset: int = 0
     """A model that returns to service may have an old alarm standing. Only the rows since its return count."""
     cool_until: int = 0
-    retrain_at: int = 0
-    refusals: int = 0
+    next_attempt_at: int = 0
+    """No retraining begins before this position, in whatever incident."""
+    attempts: int = 0
     """The retrainings since the last one that passed."""
     retrained: list[float] = []
     """The times of the last hour's retrainings, which `--repair-budget` limits."""
@@ -230,7 +233,7 @@ class RepairPolicy:
             yield from self._recalibration(facts)
         if self._settings.refresh and self._allows("refresh") and facts.can_learn and facts.can_refresh:
             yield Refresh(saved.incident.onset if saved.incident else None)
-        if cool and self.state is State.RECOVERING and self._allows("distil"):
+        if cool and self.state is State.RECOVERING:
             yield from self._retraining(facts, now)
 
     def decide(self, kind: str, step: Step, position: int, now: float, *, pinned: bool) -> Decision:
@@ -267,7 +270,7 @@ class RepairPolicy:
         if step != "seal":
             saved.rollback_check = RollbackCheck(saved.live)
         if step in ("distil", "refit"):
-            saved.refusals = saved.retrain_at = 0
+            saved.attempts = saved.next_attempt_at = 0
         saved.live, saved.learnt_until, saved.failures = version, learnt_until, 0
 
     def rolled_back(self, version: str, position: int) -> None:
@@ -279,9 +282,9 @@ class RepairPolicy:
         """Somebody else made this version live. `previous` is the model to compare it with, if the loop made it."""
         saved = self.saved
         saved.earliest_onset = position if saved.live else 0
-        saved.live, saved.learnt_until, saved.incident = version, None, None
+        saved.live, saved.learnt_until, saved.incident, saved.answered = version, None, None, []
         saved.rollback_check = RollbackCheck(previous) if previous else None
-        saved.refusals = saved.retrain_at = saved.failures = 0
+        saved.attempts = saved.next_attempt_at = saved.failures = 0
         self._move(Event.REPLACED)
 
     def _move(self, event: Event) -> None:
@@ -330,10 +333,7 @@ class RepairPolicy:
         assert incident is not None
         first = incident.onset + self._parameters.retrain_rounds * facts.round_labels
         recent = [time for time in saved.retrained if time > now - _HOUR]
-        if (
-            position < max(first, incident.retrain_at, saved.retrain_at)
-            or len(recent) >= settings.repair_budget
-        ):
+        if position < max(first, incident.retrain_at, saved.next_attempt_at):
             return
         if facts.refresh_busy or not facts.can_retrain(incident.onset):
             return
@@ -344,11 +344,13 @@ class RepairPolicy:
             saved.incident = None
             self._move(Event.RESTORED)
             return
+        if not self._allows("distil") or len(recent) >= settings.repair_budget:
+            return
         # The next attempt waits for twice the rows, and for twice as long after each refusal.
         incident.retrain_at = position + (position - incident.onset)
-        saved.retrained, saved.refusals = [*recent, now], saved.refusals + 1
-        saved.retrain_at = position + min(settings.cool_down << saved.refusals, facts.capacity)
+        saved.retrained, saved.attempts = [*recent, now], saved.attempts + 1
+        saved.next_attempt_at = position + min(settings.cool_down << saved.attempts, facts.capacity)
         self._move(Event.RETRAIN)
         yield Retrain(incident.onset, set_size, facts.can_learn and self._allows("refit"))
-        # The caller came back for more, so there was nothing to train.
+        # A caller with a result stops here, and `decide` moves the state. One that comes back had nothing to train.
         self._move(Event.JUDGED)

@@ -4,7 +4,8 @@ The work goes in rounds. In each round a learner first scores the new labels and
 rows that it had not seen. This is prequential evaluation, and it lets the newest labels serve twice.
 
 - The learner *wins* a round if the gate finds its record better than that of the baseline, which is the network as it
-  was at the last win. Then it goes live, and so do its next few rounds, which are too small to win one by one.
+  was at the last win. Then it goes live, and so do its next few rounds, which are too small to win one by one,
+  for as long as its record is not clearly worse.
 - The weights that are about to go live have learnt one round more than their record shows. So the gate also compares
   those very weights with the live model, and refuses them if they are clearly worse or harm a class.
 - Fine-tuning cannot add a class, a category or a layer, and it unlearns slowly. So a second learner is trained from
@@ -54,6 +55,8 @@ class RefreshTrial(Struct):
     """That of an alarm for which no learner has been trained from scratch yet."""
     follow_ups: int = 0
     """How many more rounds may go live without a win."""
+    won: bool = False
+    """Whether the last round was a win."""
     follow_ups_if_promoted: int = 0
     fast_until: int = 0
     """Up to this position, rounds are half as long."""
@@ -91,14 +94,19 @@ class RefreshTrial(Struct):
                 each.network, each.classes, self._recent_rows(context, each.since), context.rng
             )
         self._restart(context)
-        self.follow_ups_if_promoted = parameters.follow_up_rounds if win else follow_ups - 1
-        return self._candidate(context, win) if win or follow_ups else None
+        if not win and not (follow_ups and self._holds_up(context)):
+            return None
+        self.won, self.follow_ups_if_promoted = (
+            bool(win),
+            parameters.follow_up_rounds if win else follow_ups - 1,
+        )
+        return self._candidate(context, win)
 
-    def promoted(self, follow_up_rounds: int) -> None:
+    def promoted(self) -> None:
         """The last round's candidate has gone live."""
         self.learner.calibrated, self.follow_ups = True, self.follow_ups_if_promoted
         # During follow-ups the baseline stays as it was, so that their small gains can add up to another win.
-        if self.follow_ups in (0, follow_up_rounds):
+        if self.won or not self.follow_ups:
             self.baseline = Learner(self.learner.network, self.learner.classes)
 
     def _round_labels(self, context: Context) -> int:
@@ -129,6 +137,14 @@ class RefreshTrial(Struct):
             if verdict.passed:
                 return verdict
         return None
+
+    def _holds_up(self, context: Context) -> bool:
+        """Whether the learner's latest record, which is of rows that it had not seen, is not clearly worse."""
+        learner, baseline = self.learner, self.baseline
+        rounds = min(len(learner.record), len(baseline.record), context.parameters.refresh.check_rounds)
+        return context.gate.judge(
+            learner.latest(rounds), baseline.latest(rounds), Bar.NOT_CLEARLY_WORSE
+        ).passed
 
     def _restart(self, context: Context) -> None:
         """After an alarm the new learner sees only the rows since the onset, in case the earlier ones mislead."""

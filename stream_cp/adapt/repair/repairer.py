@@ -91,7 +91,7 @@ class Repairer:
     def promoted(self, bundle: Bundle, result: Result) -> None:
         self.policy.promoted(bundle.version, result.step, result.learnt_until)
         if result.step == "refresh" and self.progress.trial:
-            self.progress.trial.promoted(self._parameters.refresh.follow_up_rounds)
+            self.progress.trial.promoted()
         elif result.step != "seal":
             self._end_trial()
 
@@ -198,12 +198,14 @@ class _Facts:
         return self.context.window.alarms(self.calibration)
 
     def usual_size(self, onset: int) -> float:
-        """The mean size of the sets before the onset, or 1 if too few of those are known."""
+        """The mean size of the sets before the onset. If too few are known, the size that the model was made with."""
         parameters = self.context.parameters.repair
         sizes = self.context.window.span(
             onset - parameters.usual_rounds * parameters.round_labels, onset
         ).size
-        return float(sizes.mean()) if len(sizes) >= parameters.calibration_rows else 1.0
+        if len(sizes) >= parameters.calibration_rows:
+            return float(sizes.mean())
+        return max(float(self.context.bundle.manifest.quality.get("set_size") or 1), 1.0)
 
     def can_recalibrate(self, onset: int) -> bool:
         return ServedScores(self.context, onset).enough

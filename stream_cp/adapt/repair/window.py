@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_cp.adapt.handover import Alarm, Examples
+from stream_cp.model.observations import Outcomes
 from stream_cp.model.schema import MAX_CLASSES, Labelled, Rows, Schema
 from stream_cp.model.teachers.base import sorted_classes
 from stream_cp.settings.policy import Policy
@@ -76,10 +77,12 @@ class Window:
     def add(self, examples: Examples) -> None:
         """Appends new events, and corrects the labels of those that come again."""
         outcomes, source, notes = examples.outcomes, examples.outcomes.source, self.notes
+        if examples.corrections:
+            self._correct(outcomes)
+            return
         notes.policy, notes.tracked = source.policy, examples.tracked
         notes.first_served.setdefault(source.model, self.end)
-        calibration = np.full(len(outcomes), source.calibration, dtype=object)
-        self._append(Span._make([*(getattr(outcomes, name) for name in Span._fields[:-1]), calibration]))
+        self._append(_span_of(outcomes))
         notes.alarms.pop(source.calibration, None)
         notes.alarms[source.calibration] = self.end, examples.alarms
         for remembered in (notes.first_served, notes.alarms):
@@ -114,6 +117,13 @@ class Window:
     def saved(self) -> SavedWindow:
         return SavedWindow(self.span(), self.end, self.notes)
 
+    def _correct(self, outcomes: Outcomes) -> None:
+        places = (self._places.get(id) for id in outcomes.ids.tolist())
+        pairs = zip(places, outcomes.times.tolist(), strict=True)
+        held = np.array([place is not None and self._buffer.times[place] == time for place, time in pairs])
+        if held.any():
+            self._append(_span_of(outcomes[held]))
+
     def _append(self, new: Span) -> None:
         if _widths(new) != _widths(self._buffer):
             self.clear()
@@ -142,6 +152,11 @@ class Window:
         self._buffer = Span(*(np.concatenate([c, np.empty((room, *c.shape[1:]), c.dtype)]) for c in kept))
         self._base = self.start
         self._places = {id: place for place, id in enumerate(kept.ids.tolist())}
+
+
+def _span_of(outcomes: Outcomes) -> Span:
+    calibration = np.full(len(outcomes), outcomes.source.calibration, dtype=object)
+    return Span._make([*(getattr(outcomes, name) for name in Span._fields[:-1]), calibration])
 
 
 def _widths(span: Span) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 // The verdict at the top of the page, and the notices under it. Both follow `health`, so green means no problem.
 
-import { capital, clock, fill, find, html, plural, when, write } from "./text.js";
+import { clock, fill, find, html, plural, when, write } from "./text.js";
 
 const ROLES = {
   starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up",
@@ -9,18 +9,17 @@ const ROLES = {
 const TITLES = {
   "broker-unreachable": "The broker does not answer", "missing-topic": "A topic is missing",
   "monitor-stopped": "The monitor has stopped", "no-scorer": "No scorer answers", "dead-letters": "Many dead letters",
-  "no-events": "No events since", "no-labels": "No labels since", "stuck-labels": "Labels are all one class",
+  "no-events": "No events", "no-labels": "No labels", "stuck-labels": "Labels are all one class",
   "selective-labels": "Coverage is biased", "low-coverage": "Coverage is below target",
   "unwatched-model": "The model is not watched", "store-unreachable": "The model store is away",
   "monitor-behind": "The monitor is behind", "clock-skew": "A clock is wrong",
+  "scorer-behind": "The scorers are behind", "old-model": "An old model is serving",
 };
 // An interval that reaches further under the target than this could hide a real fall.
 const TOO_UNSURE = 0.1;
+const SILENCES = ["no-events", "no-labels"];
 
-function title({ kind, since }, now) {
-  const words = TITLES[kind] ?? capital(kind.replaceAll("-", " "));
-  return words.endsWith("since") ? `${words} ${when(since, now)}` : words;
-}
+const title = ({ kind, since }, now) => TITLES[kind] + (SILENCES.includes(kind) ? ` since ${when(since, now)}` : "");
 
 // What a new pipeline still lacks, and what to do about it.
 function lack({ status, topics }) {

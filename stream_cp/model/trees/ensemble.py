@@ -135,7 +135,7 @@ class Ensemble:
         return _value_rows(self.left)
 
     def _sums(self, encoded: Floats) -> Floats:
-        """The trees are added in their order, so that a row's sums do not depend on the size of its batch."""
+        """The trees are added in their order, so the size of a batch moves a row's sums only in the last digit."""
         rows, each = len(encoded), self.values.shape[1]
         in_a_round = len(self.baseline) // each
         pairs = min(_PAIRS_AT_ONCE, _VALUES_AT_ONCE // each)

@@ -102,6 +102,10 @@ class Database:
         """The next offset to read from each partition."""
         return dict(self.get("offsets", list[tuple[Partition, int]]) or [])
 
+    def has_read(self, topic: str, id: str) -> bool:
+        """Whether the stored offsets are known to be in the topic with this id."""
+        return bool(id) and (self.get("topic ids", dict[str, str]) or {}).get(topic) == id
+
     def forget_offsets_of_replaced_topics(self, ids: Mapping[str, str]) -> list[str]:
         """Takes the topics' present ids, and returns the topics that had another when their offsets were stored."""
         stored = self.get("topic ids", dict[str, str]) or {}

@@ -1,16 +1,19 @@
 """Decides which problems a pipeline has. It does no I/O: the watchdog shows it what it finds, about once a second."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stream_cp.adapt.status import Status
 from stream_cp.ops.topic_watch import absence
+from stream_cp.services.monitor.bad_share import BadShare
 from stream_cp.services.monitor.problems import Kind, Problem, moment, span
 from stream_cp.services.monitor.runner import Snapshot
 from stream_cp.services.monitor.silence import Silence
+from stream_cp.services.monitor.traffic import Traffic
 from stream_cp.settings.labels import DAY, Monitoring
 from stream_cp.settings.pipeline import Topics
 
@@ -19,31 +22,18 @@ _PATIENCE = 120.0
 _SKEW_SECONDS = 900.0
 """Without --stale-after, how long a wrong clock stays a problem after its last record."""
 _BACKLOG_SECONDS = 300.0
-"""A monitor that is this far behind shows figures that are no longer the present ones."""
+"""A scorer or a monitor that is this far behind no longer works in real time."""
 _COVERAGE_MARGIN = 0.02
 """By chance alone the whole interval is under the target one time in forty. With this margin it almost never is."""
-_RECENT_MESSAGES, _FEWEST_BAD = 100, 5
-_BAD_SHARE, _MENDED_SHARE = 0.1, 0.05
-"""Dead letters are a problem from the first of these shares of recent messages, until they are under the second."""
-_OF_TRAFFIC: tuple[Kind, ...] = ("no-scorer", "no-events", "dead-letters", "missing-topic")
+_UNWATCHED_SECONDS = 1800.0
+"""A silence that spans this long without a look may be the monitor's own, and says nothing of the stream."""
+_SWAP_SECONDS = 15.0
+"""The least time that scorers get to follow the live pointer, and that an observation gets to arrive."""
+_OF_TRAFFIC: tuple[Kind, ...] = ("no-scorer", "scorer-behind", "no-events", "dead-letters", "missing-topic")
 _OF_SNAPSHOT: tuple[Kind, ...] = (
-    "no-labels",
-    "stuck-labels",
-    "selective-labels",
-    "low-coverage",
-    "unwatched-model",
+    *("no-labels", "stuck-labels", "selective-labels", "low-coverage"),
+    *("unwatched-model", "old-model", "monitor-behind", "clock-skew"),
 )
-
-
-class Traffic(NamedTuple):
-    """The sum of each topic's end offsets. It is None for a topic that the monitor cannot see."""
-
-    events: int | None
-    predictions: int | None
-    labels: int | None
-    dead_letters: int | None
-    latest_cause: str = ""
-    """That of a recent dead letter."""
 
 
 class Facts(NamedTuple):
@@ -54,6 +44,8 @@ class Facts(NamedTuple):
     stopped: str | None = None
     """Why the monitor is not at work, if it should be."""
     store_fault: str | None = None
+    live: str | None = None
+    """The version that the scorers should serve, if that is known."""
 
 
 class HealthState(Struct):
@@ -61,16 +53,19 @@ class HealthState(Struct):
 
     events: Silence
     labels: Silence
-    traffic: Traffic | None = None
-    observations: int = 0
-    unanswered_since: float | None = None
+    looked: float = 0.0
+    totals: dict[str, int] = {}
+    """The running counts that were last seen, by name."""
+    unobserved_since: float | None = None
+    """When the first prediction was written after the last observation."""
     unlabelled_since: float | None = None
     """When the first event was observed after the last label."""
     labels_read: int = 0
     """How many labels had been read when one was last joined."""
-    recent: list[tuple[int, int]] = []
-    """For the latest looks that found messages, how many there were and how many became dead letters."""
-    bad_since: float | None = None
+    bad_events: BadShare = field(default_factory=BadShare)
+    bad_labels: BadShare = field(default_factory=BadShare)
+    old_model: tuple[str, float, float] | None = None
+    """A model that serves although it is not the live one, with the first and the last time that it did."""
     problems: list[Problem] = []
 
     @classmethod
@@ -90,62 +85,86 @@ class HealthCheck:
         """The problems that stand. Each keeps the `since` with which it was first found."""
         state, found = self.state, list(self._of_the_monitor(facts, now))
         if facts.traffic:
-            self._note(facts.traffic, facts.snapshot, now)
+            self._note(facts.traffic, facts, now)
             found += self._of_traffic(facts.traffic, now)
         if facts.snapshot:
             found += [*self._of_labels(facts.snapshot.status, now), *of_figures(facts.snapshot.status, now)]
-            found += self._of_times(facts.snapshot, now)
-        before, kinds = (
-            {problem.kind: problem for problem in state.problems},
-            {problem.kind for problem in found},
-        )
+            found += [*self._of_times(facts.snapshot, now), *self._of_scorers(facts.snapshot.status, now)]
+        before, present = ({problem.kind: problem for problem in each} for each in (state.problems, found))
         # What cannot be looked at just now has not ended.
         unseen = (() if facts.traffic else _OF_TRAFFIC) + (() if facts.snapshot else _OF_SNAPSHOT)
-        found += [problem for kind, problem in before.items() if kind in unseen and kind not in kinds]
+        found = [
+            *present.values(),
+            *(old for kind, old in before.items() if kind in unseen and kind not in present),
+        ]
         state.problems = [replace(new, since=before.get(new.kind, new).since) for new in found]
         return state.problems
 
-    def _note(self, traffic: Traffic, snapshot: Snapshot | None, now: float) -> None:
-        state, counts = self.state, snapshot.status.counts if snapshot else {}
-        events, predictions, labels, dead = _growth(state.traffic, traffic)
-        state.traffic, observations = traffic, counts.get("observations", state.observations)
-        observed, state.observations = observations != state.observations, observations
-        # A monitor that was not told the scorers' --events-topic still sees their observations.
-        state.events.note((traffic.events or 0) + (traffic.predictions or 0) + observations, now)
-        # Observations may be read long after they were made, so they count as answers only for want of predictions.
-        if predictions or dead or (observed and not traffic.predictions):
-            state.unanswered_since = None
-        elif events:
-            state.unanswered_since = state.unanswered_since or now
-        self._note_dead_letters(events + labels, dead, now)
-        if snapshot:
-            joined = sum(counts.get(f"labels_{fate}", 0) for fate in ("joined", "corrected"))
-            if state.labels.note(joined, now, self._label_cycle):
-                state.unlabelled_since, state.labels_read = None, counts.get("labels", 0)
-            elif observed:
-                state.unlabelled_since = state.unlabelled_since or now
+    def _note(self, traffic: Traffic, facts: Facts, now: float) -> None:
+        state, status = self.state, facts.snapshot.status if facts.snapshot else None
+        first, watched, state.looked = not state.totals, now - state.looked < _UNWATCHED_SECONDS, now
+        new = self._growth(traffic, status)
+        # A monitor that was not told the scorers' --events-topic still sees their predictions and observations.
+        flow = sum(state.totals.get(name, 0) for name in ("events", "predictions", "observations"))
+        state.events.note(flow, now, watched=watched)
+        if new["observations"]:
+            state.unobserved_since = None
+        elif new["predictions"] and status:
+            state.unobserved_since = state.unobserved_since or now
+        # Each dead letter of a label may bring a transaction marker with it.
+        dead = max(new["dead letters"] - 2 * new["bad labels"], 0)
+        events = new["events"] or (new["predictions"] + dead) * (traffic.events is None)
+        # The first look sees the topics' whole past, which says little of the present unless it was nearly all bad.
+        if not first or 2 * dead > events:
+            state.bad_events.note(events, dead, now)
+        state.bad_labels.note(new["labels"] + new["bad labels"], new["bad labels"], now)
+        if status:
+            self._note_labels(status, now, observed=bool(new["observations"]), watched=watched)
+            self._note_model(status.model, facts.live, now, observed=bool(new["observations"]))
 
-    def _note_dead_letters(self, messages: int, dead: int, now: float) -> None:
+    def _growth(self, traffic: Traffic, status: Status | None) -> Counter[str]:
+        """How far each running count has grown. One that has fallen, as when a topic is made again, began at 0."""
+        counts = Counter(status.counts) if status else None
+        seen = {
+            "events": traffic.events,
+            "predictions": traffic.predictions,
+            "dead letters": traffic.dead_letters,
+        }
+        if counts is not None:
+            seen |= {
+                "observations": counts["observations"],
+                "labels": counts["labels"],
+                "bad labels": counts["dead_letters"],
+            }
+        old, known = (
+            Counter(self.state.totals),
+            {name: total for name, total in seen.items() if total is not None},
+        )
+        self.state.totals |= known
+        return Counter({name: total - old[name] * (total >= old[name]) for name, total in known.items()})
+
+    def _note_labels(self, status: Status, now: float, *, observed: bool, watched: bool) -> None:
+        state, counts = self.state, Counter(status.counts)
+        joined = counts["labels_joined"] + counts["labels_corrected"]
+        if state.labels.note(joined, now, self._label_cycle, watched=watched):
+            state.unlabelled_since, state.labels_read = None, counts["labels"]
+        elif observed:
+            state.unlabelled_since = state.unlabelled_since or now
+
+    def _note_model(self, serving: str | None, live: str | None, now: float, *, observed: bool) -> None:
         state = self.state
-        if not messages and not dead:
-            return
-        state.recent.append((messages, dead))
-        # A dead letter may be seen a look after its message, so a look that found only dead letters is never alone.
-        while (
-            sum(count for count, _ in state.recent[1:]) >= _RECENT_MESSAGES
-            or len(state.recent) > 2 * _RECENT_MESSAGES
-        ):
-            del state.recent[0]
-        total, bad = map(sum, zip(*state.recent, strict=True))
-        if bad >= max(_FEWEST_BAD, _BAD_SHARE * total):
-            state.bad_since = state.bad_since or now
-        elif bad < _MENDED_SHARE * total and state.unanswered_since is None:
-            state.bad_since = None
+        if serving is None or live in (None, serving):
+            state.old_model = None
+        elif observed:
+            same = state.old_model is not None and state.old_model[0] == serving
+            state.old_model = serving, state.old_model[1] if state.old_model and same else now, now
 
     def _of_the_monitor(self, facts: Facts, now: float) -> Iterator[Problem]:
         if facts.traffic is None:
-            remedy = "Nothing can be scored or measured meanwhile. The services try again until it does."
-            yield Problem("broker-unreachable", now, "The broker does not answer.", remedy)
+            remedy = "Scoring and measuring may have stopped. The services try again until it does."
+            yield Problem(
+                "broker-unreachable", now, "The broker does not answer, or a partition has no leader.", remedy
+            )
         elif facts.missing_topics:
             remedy = (
                 "The services that need it wait. Create it again, or let them do so with --create-topics."
@@ -161,22 +180,44 @@ class HealthCheck:
             )
 
     def _of_traffic(self, traffic: Traffic, now: float) -> Iterator[Problem]:
-        state, topics = self.state, self._topics
-        if (since := state.unanswered_since) and now - since > self._patience:
-            text = f"Events have come since {moment(since)}, and no scorer has answered them."
+        state, (stuck, behind) = self.state, traffic.backlog
+        # After a restart the events have to be seen to wait anew, but the problem has not ended.
+        stood = any(problem.kind == "no-scorer" for problem in state.problems)
+        if stuck and (stood or now - stuck > self._patience):
+            text = f"Events have waited since {moment(stuck)}, and no scorer answers them."
             yield Problem(
-                "no-scorer", since, text, "They wait in their topic. Start a scorer, or read its log."
+                "no-scorer", stuck, text, "They stay in their topic. Start a scorer, or read its log."
             )
-        elif now - state.events.last > (self._stale_after or state.events.usual_limit()):
+        elif behind and now - behind > _BACKLOG_SECONDS:
+            text = f"Events have waited {span(now - behind)} for a scorer."
+            yield Problem(
+                "scorer-behind", behind, text, "If the scorers do not catch up, start more of them."
+            )
+        elif not behind and now - state.events.last > (self._stale_after or state.events.usual_limit()):
             began = "" if state.events.heard else ", when the monitor began"
             text = f"No events since {moment(state.events.last)}{began}."
-            remedy = f"The figures describe earlier events. Check what produces to {topics.events}."
+            remedy = f"The figures describe earlier events. Check what produces to {self._topics.events}."
             yield Problem("no-events", state.events.last, text, remedy)
-        if (since := state.bad_since) and now - since > self._patience:
+        shares = {"events": state.bad_events.since, "labels": state.bad_labels.since}
+        if bad := {what: since for what, since in shares.items() if since and now - since > self._patience}:
             cause = f" One cause was: {traffic.latest_cause}." if traffic.latest_cause else ""
-            text = f"Many recent messages could not be read, and became dead letters.{cause}"
+            text = f"Many recent {' and '.join(bad)} could not be read, and became dead letters.{cause}"
             remedy = "Run `stream-cp dead-letters list`, mend the cause, and then run `stream-cp dead-letters resend`."
-            yield Problem("dead-letters", since, text, remedy)
+            yield Problem("dead-letters", min(bad.values()), text, remedy)
+
+    def _of_scorers(self, status: Status, now: float) -> Iterator[Problem]:
+        state, since = self.state, self.state.unobserved_since
+        # Under sampling, a few predictions may rightly bring no observation.
+        limit = self._patience if status.labels.sampled_share == 1 else state.events.usual_limit()
+        if since and now - since > max(limit, _SWAP_SECONDS):
+            text = f"Predictions have been written since {moment(since)}, and the monitor has heard of none."
+            remedy = "They get no tracking and no alarms. Give the scorers and the monitor the same --name and topics."
+            yield Problem("unwatched-model", since, text, remedy)
+        if (old := state.old_model) and old[2] - old[1] > max(self._patience, _SWAP_SECONDS):
+            remedy = "Repairs do not reach the scorers. Their `model-refused` alert says why."
+            yield Problem(
+                "old-model", old[1], f"Model {old[0]} is serving, although it is no longer live.", remedy
+            )
 
     def _of_labels(self, status: Status, now: float) -> Iterator[Problem]:
         """Labels are missed only while events wait for them."""
@@ -230,12 +271,6 @@ def of_figures(status: Status, now: float) -> Iterator[Problem]:
         text = f"Model {status.model} is serving, and the monitor cannot read it."
         remedy = "It gets no tracking and no alarms. Give the monitor the --store that the scorers use."
         yield Problem("unwatched-model", now, text, remedy)
-
-
-def _growth(old: Traffic | None, new: Traffic) -> list[int]:
-    """How many records each topic has gained. A topic that was made again has gained all that it has."""
-    pairs = zip(old[:4] if old else (0, 0, 0, 0), new[:4], strict=True)
-    return [end - start if end >= start else end for start, end in ((a or 0, b or 0) for a, b in pairs)]
 
 
 def _sentence(text: str) -> str:

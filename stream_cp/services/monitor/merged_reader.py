@@ -13,7 +13,8 @@ from stream_cp.transports.base import Partition, Reader, Record
 class MergedReader:
     """Its time goes by the records' timestamps, so that a backlog reads as it happened.
 
-    `limits` has the most records to take from each reader at once, and `now` is the time that was last committed.
+    `limits` has the most records to take from each reader at once, with that of the observations first. `now` is the
+    time that was last committed.
     """
 
     def __init__(

@@ -45,7 +45,7 @@ class Snapshot(NamedTuple):
     dip: Share | None = None
     """The lowest rolling coverage since the snapshot before, if it was clearly lower than it is now."""
     backlog: float = 0.0
-    """How long the oldest unread observation has waited."""
+    """About how long the oldest unread observation has waited, since this monitor took the lead."""
     skew: Skew | None = None
 
 
@@ -68,6 +68,7 @@ class MonitorRunner:
     """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
     _lag: float = 0.0
     _limits: RecordLimits = field(init=False)
+    _caught_up: float = 0.0
     _status_due: float = 0.0
     _log_due: float = 0.0
 
@@ -108,12 +109,12 @@ class MonitorRunner:
             database = stack.enter_context(closing(self._database(author)))
             self._follow_replaced_topics(database)
             monitor, offsets = self.open_monitor(database), database.offsets()
-            limits = {
-                stack.enter_context(closing(self.transport.reader([topic], offsets))): limit
-                for topic, limit in ((self._scored, 1000 if self.own_scorer else 32), (topics.labels, 5000))
-            }
-            reader = next(iter(limits))
-            merge = MergedReader(limits, offsets, database.get("time", float) or 0.0)
+            reader, labels = (
+                stack.enter_context(closing(self.transport.reader([topic], offsets)))
+                for topic in (self._scored, topics.labels)
+            )
+            poll_sizes = {reader: 1000 if self.own_scorer else 32, labels: 5000}
+            merge = MergedReader(poll_sizes, offsets, database.get("time", float) or 0.0)
             # What another monitor has read, it has also answered for.
             rebuilding = author not in (None, database.name)
             if rebuilding:
@@ -123,7 +124,7 @@ class MonitorRunner:
             while leads():
                 outputs = self._work(monitor, merge, database, leads)
                 if rebuilding and not merge.behind:
-                    rebuilding, outputs = False, []
+                    rebuilding, outputs, monitor.skew = False, [], None
                     self.lifecycle.become("active", reader)
                 outputs = [] if rebuilding else [*outputs, *monitor.control()]
                 monitor.save()
@@ -183,7 +184,9 @@ class MonitorRunner:
         now = time.monotonic()
         if self.snapshot is None or now >= self._status_due:
             status, self._status_due = monitor.status(), now + _STATUS_SECONDS
-            backlog = time.time() - merge.observed_until if merge.observed_until > 0 else 0.0
+            # On a quiet stream the last record that was read is old, which does not make the next one so.
+            self._caught_up = self._caught_up if merge.behind and self.snapshot else time.time()
+            backlog = time.time() - max(merge.observed_until, self._caught_up)
             self.snapshot = Snapshot(
                 status, self._lag, time.time(), monitor.take_dip(), backlog, monitor.skew
             )
@@ -194,17 +197,28 @@ class MonitorRunner:
                 self._log_due = now + _LOG_SECONDS
 
     def _last_author(self) -> str | None:
+        """Which state wrote the last control snapshot: None if there is none, and empty if it is damaged."""
         with closing(self.transport.reader([self.pipeline.topics.control], {})) as control:
             last = self.lifecycle.read_to_end(control)
+        if not self.lifecycle.session_goes_on():
+            raise Interrupted("the control topic was not read to its end")
         if not last:
             return None
         return snapshot.author if (snapshot := read_internal(last[-1], Control)) else ""
 
     def _database(self, author: str | None) -> Database:
         database = Database(self.path, self.settings.disk_budget)
-        if author is None and database.offsets() and not database.unsent() and self.lifecycle.goes_on():
+        # With no snapshot, either the control topic alone is new, or the whole pipeline is.
+        same = database.has_read(self._scored, self.lifecycle.topics.ids.get(self._scored, ""))
+        if author is None and not same and database.offsets() and not database.unsent():
             database.close()
             kept = set_aside(self.path, f".{int(time.time())}.old")
-            log.warning("the topics are new, so the state in %s is not theirs; it is now %s", self.path, kept)
+            action = f"The monitor starts afresh, and its earlier state is now {kept}."
+            self._notify(
+                "topic-replaced",
+                f"the topics are new, so {self.path} is not theirs",
+                "the same topics",
+                action,
+            )
             return Database(self.path, self.settings.disk_budget)
         return database

@@ -82,10 +82,10 @@ class MonitorService:
         topics, outputs = self._topics, list[Record]()
         self.oldest_event = math.inf
         observations = (self._timed(batch, wall_clock) for batch in self._observations(records, now, outputs))
-        own = [record for record in records if record.topic == topics.labels]
-        labels = self._labels(own, now, outputs)
+        sent = [record for record in records if record.topic == topics.labels]
+        labels = self._labels(sent, now, outputs)
         if labels is not None:
-            if wall_clock < math.inf and (seconds := self._clock_check(own, labels.times, wall_clock)):
+            if wall_clock < math.inf and (seconds := self._clock_check(sent, labels.times, wall_clock)):
                 self.skew = Skew(wall_clock, topics.labels, seconds)
             labels = labels._replace(
                 times=np.minimum(labels.times, wall_clock), observed_until=observed_until

@@ -29,13 +29,13 @@ class Silence(Struct):
         """Whether any message has come since the watching began."""
         return self.last > self.began
 
-    def note(self, count: int, now: float, cycle: float = DAY) -> bool:
-        """Returns whether messages have come since the last call."""
+    def note(self, count: int, now: float, cycle: float = DAY, *, watched: bool = True) -> bool:
+        """Returns whether messages have come since the last call. If nobody `watched` meanwhile, no gap is noted."""
         before, self.count = self.count, count
         if count == (before or 0):
             return False
         today, oldest = int(now // DAY), (now - max(_MEMORY, 4 * cycle)) // DAY
-        if self.heard:
+        if self.heard and watched:
             self.gaps[today] = max(self.gaps.get(today, 0.0), now - self.last)
         self.gaps, self.last = {day: gap for day, gap in self.gaps.items() if day >= oldest}, now
         return True
@@ -49,4 +49,4 @@ class Silence(Struct):
         longest = sorted(self.gaps.values(), reverse=True)
         known = self.last - self.began >= 2 * cycle and len(longest) >= 2
         usual, least = (longest[1], _SHORTEST_LIMIT) if known else (max(longest, default=0.0), cycle)
-        return max(least, _MARGIN * usual, _LONG_WEEKEND if usual > _NIGHT else 0.0)
+        return max(least, _MARGIN * usual, _LONG_WEEKEND if known and usual > _NIGHT else 0.0)

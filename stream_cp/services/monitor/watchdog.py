@@ -15,10 +15,10 @@ from stream_cp.adapt.alert import Alert
 from stream_cp.errors import UserError
 from stream_cp.messages.alerts import alert_record
 from stream_cp.ops.lifecycle import log_alerts
-from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState, Traffic
+from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState
 from stream_cp.services.monitor.problems import Health, Problem
 from stream_cp.services.monitor.runner import MonitorRunner
-from stream_cp.services.monitor.traffic import TrafficMeter
+from stream_cp.services.monitor.traffic import Traffic, TrafficMeter
 from stream_cp.store.store import Store
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Record
@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS, _SAVE_SECONDS = 1.0, 10.0
 _GRACE_SECONDS = 10.0
-"""How long the broker, the store or the monitor may be away before it is a problem, unless --stale-after is less."""
+"""How long the broker or the store may be away before it is a problem, unless --stale-after is less."""
+_STOPPED_SECONDS = 30.0
+"""The monitor reports about once a second. It may take this long to open a large state, or to ride out a fault."""
 _KEPT_ALERTS = 100
 """The alerts that wait while they cannot be sent."""
 
@@ -37,54 +39,59 @@ class Watchdog:
         self._runner, self._store, self._topics = runner, store, runner.pipeline.topics
         self._grace = min(stale_after or _GRACE_SECONDS, _GRACE_SECONDS)
         self._path = runner.path.with_suffix(".health")
-        self._check = HealthCheck(self._load(), self._topics, runner.settings, stale_after)
-        self._threads: list[Background] = []
+        self._check = HealthCheck(
+            self._load() or HealthState.start(time.time()), self._topics, runner.settings, stale_after
+        )
         self._unsent: list[Record] = []
         self._health = Health.of(self._check.state.problems)
         self._broker_seen = self._monitor_seen = self._store_seen = time.monotonic()
         self._store_fault = "it does not answer"
+        self._live: str | None = None
         self._vanished: tuple[str, ...] = ()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._threads = [Background("watchdog", self._run), Background("store-probe", self._probe_store)]
+        threads = [Background("watchdog", self._run), Background("store-probe", self._probe_store)]
+        self._runner.lifecycle.depends_on(*threads)
         try:
             yield
         finally:
-            for thread in self._threads:
+            for thread in threads:
                 thread.stop()
 
     def health(self) -> Health:
-        """Raises if a bug has ended one of the threads, so that old good news is never served."""
-        for thread in self._threads:
-            thread.check()
         return self._health
 
     def _run(self, stopping: threading.Event) -> None:
-        save_due = 0.0
-        with closing(TrafficMeter(self._runner.transport, self._topics)) as meter:
+        runner, save_due, responsible = self._runner, 0.0, False
+        with closing(TrafficMeter(runner.transport, runner.pipeline, own_scorer=runner.own_scorer)) as meter:
             while not stopping.wait(_LOOK_SECONDS):
-                if not self._is_responsible():
+                was, responsible = responsible, self._is_responsible()
+                if not responsible:
                     self._health, self._monitor_seen = Health(), time.monotonic()
                     continue
+                if not was:
+                    # The leader before may have shared this folder, and knows more than this process did at its start.
+                    self._check.state = self._load() or self._check.state
                 before, traffic = self._check.state.problems, self._measure(meter)
                 if traffic is None and time.monotonic() < self._broker_seen + self._grace:
                     continue
                 problems = self._check.look(self._facts(traffic, meter), time.time())
                 self._health = Health.of(problems)
-                alerts = list(self._alerts(before, problems))
+                alerts = [*self._notices(), *_changes(before, problems)]
                 if alerts or time.monotonic() >= save_due:
                     self._save()
                     save_due = time.monotonic() + _SAVE_SECONDS
                 self._send(alerts, reachable=traffic is not None)
-        if self._is_responsible():
+        if responsible:
             self._save()
-        self._send(list(self._alerts([], [])), reachable=self._runner.lifecycle.role != "disconnected")
+        self._send(list(self._notices()), reachable=runner.lifecycle.role != "disconnected")
 
     def _is_responsible(self) -> bool:
-        """A standby leaves the judging to the leader. A monitor that cannot even find the leader speaks for itself."""
+        """A standby leaves the judging to the leader, unless it cannot reach the broker to see that there is one."""
         lifecycle = self._runner.lifecycle
-        return lifecycle.leads or lifecycle.role == "disconnected" or lifecycle.obstacle is not None
+        cut_off = lifecycle.role == "disconnected" or lifecycle.obstacle is not None
+        return lifecycle.leads or (cut_off and not lifecycle.missing_topics)
 
     def _measure(self, meter: TrafficMeter) -> Traffic | None:
         # The monitor's own requests meet a refused login too, and stop it with the cause.
@@ -102,37 +109,41 @@ class Watchdog:
             meter.vanished,
         )
         missing = tuple(dict.fromkeys((*runner.lifecycle.missing_topics, *vanished)))
-        snapshot = runner.snapshot
-        if snapshot or missing or traffic is None:
+        if (snapshot := runner.snapshot) and time.time() > snapshot.time + _STOPPED_SECONDS:
+            snapshot = None
+        if missing or traffic is None:
             self._monitor_seen = now
+        elif snapshot:
+            self._monitor_seen = now - (time.time() - snapshot.time)
         stopped = runner.disk_fault
-        if not stopped and now > self._monitor_seen + _GRACE_SECONDS and (cause := runner.lifecycle.obstacle):
-            stopped = f"the monitor is not at work: {cause}"
+        if not stopped and now > self._monitor_seen + _STOPPED_SECONDS:
+            stopped = (
+                f"the monitor is not at work: {runner.lifecycle.obstacle or 'it is stuck, or slow to start'}"
+            )
+        # A monitor that rebuilds goes through the past, whose problems are over.
+        snapshot = None if runner.lifecycle.role == "rebuilding" else snapshot
         store_away = (
             self._store and now > self._store_seen + self._grace + self._store.poll_seconds + _LOOK_SECONDS
         )
-        return Facts(traffic, snapshot, missing, stopped, self._store_fault if store_away else None)
+        return Facts(
+            traffic, snapshot, missing, stopped, self._store_fault if store_away else None, self._live
+        )
 
     def _probe_store(self, stopping: threading.Event) -> None:
         """A store that is away may take minutes to say so, which must not hold up the other checks."""
         while self._store and not stopping.wait(max(_LOOK_SECONDS, self._store.poll_seconds)):
             try:
                 self._store.check_reachable()
-                self._store.live()
+                version = self._store.live().version
             except (UserError, OSError) as error:
                 self._store_fault = str(error)
             else:
+                self._live = None if self._runner.own_scorer else version
                 self._store_seen, self._store_fault = time.monotonic(), "it does not answer"
 
-    def _alerts(self, before: list[Problem], problems: list[Problem]) -> Iterator[Alert]:
-        now, notices = time.time(), self._runner.notices
-        while not notices.empty():
-            yield notices.get()
-        old, new = ({problem.kind for problem in each} for each in (before, problems))
-        yield from filter(None, (problem.alert(now) for problem in problems if problem.kind not in old))
-        yield from filter(
-            None, (problem.alert(now, ended=True) for problem in before if problem.kind not in new)
-        )
+    def _notices(self) -> Iterator[Alert]:
+        while not self._runner.notices.empty():
+            yield self._runner.notices.get()
 
     def _send(self, alerts: list[Alert], *, reachable: bool) -> None:
         """The log, and so the webhook, get each alert at once. The topic gets it when it can."""
@@ -149,11 +160,11 @@ class Watchdog:
                 writer.commit()
                 self._unsent = []
 
-    def _load(self) -> HealthState:
+    def _load(self) -> HealthState | None:
         try:
             return msgspec.json.decode(self._path.read_bytes(), type=HealthState)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
-            return HealthState.start(time.time())
+            return None
 
     def _save(self) -> None:
         # On a full disk the checks go on from memory.
@@ -161,3 +172,9 @@ class Watchdog:
             draft = self._path.with_suffix(".health-draft")
             draft.write_bytes(msgspec.json.encode(self._check.state))
             draft.replace(self._path)
+
+
+def _changes(before: list[Problem], problems: list[Problem]) -> Iterator[Alert]:
+    now, (old, new) = time.time(), ({problem.kind for problem in each} for each in (before, problems))
+    yield from filter(None, (problem.alert(now) for problem in problems if problem.kind not in old))
+    yield from filter(None, (problem.alert(now, ended=True) for problem in before if problem.kind not in new))

@@ -1,7 +1,6 @@
 """Drives a scorer on a transport: poll, score, send, and commit about ten times a second."""
 
 import gc
-import threading
 import time
 from contextlib import ExitStack, closing
 
@@ -10,6 +9,7 @@ from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.scoring import Delivery
 from stream_cp.store.live_model import LiveModel
+from stream_cp.transports.background import Background
 from stream_cp.transports.base import Member, Reader, Transport
 
 _COMMIT_SECONDS = 0.1
@@ -26,13 +26,12 @@ def run_scorer(
     delivery: Delivery,
     lifecycle: Lifecycle,
 ) -> None:
-    def follow() -> None:
+    def follow(_: object) -> None:
         while not lifecycle.stopping.wait(live.poll_seconds):
             live.follow()
 
     # Loading a model, perhaps from a slow store, must not hold up a batch.
-    follower = threading.Thread(target=follow, name="follow-store", daemon=True)
-    follower.start()
+    lifecycle.depends_on(Background("follow-store", follow))
     # A batch makes thousands of short-lived containers and no cycles, so collecting often is pure cost.
     gc.freeze()
     gc.set_threshold(100_000)
@@ -62,8 +61,6 @@ def run_scorer(
     def score(member: Member, control: Reader | None) -> None:
         control_read, commit_by, state = 0.0, None, lifecycle.topics
         while lifecycle.session_goes_on():
-            if not follower.is_alive() and lifecycle.goes_on():
-                raise RuntimeError("the thread that follows the model store has died")
             wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
             fitting = _BATCH_CELLS // len(scorer.predictor.model.classes)
             events = member.poll(min(delivery.batch_size, fitting), wait)

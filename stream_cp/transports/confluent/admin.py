@@ -5,7 +5,14 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -66,6 +73,13 @@ class ConfluentAdmin:
             request_timeout=self._patience,
         )
         return {(p.topic, p.partition): self._await(f, f"listing {p.topic}").offset for p, f in asked.items()}
+
+    def committed(self, group: str, topic: str) -> dict[Partition, int]:
+        asked = self._admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=self._patience
+        )
+        found = self._await(asked[group], f"listing the offsets of {group}").topic_partitions or ()
+        return {(p.topic, p.partition): p.offset for p in found if p.topic == topic and p.offset >= 0}
 
     def may_join(self, group: str) -> bool | None:
         asked = self._admin.describe_consumer_groups(

@@ -71,6 +71,15 @@ class KafkaPythonAdmin:
             )
         return {(topic, number): place.offset for (topic, number), place in found.items()}
 
+    def committed(self, group: str, topic: str) -> dict[Partition, int]:
+        with translated():
+            found = self._admin.list_group_offsets(group)[group]
+        return {
+            (p.topic, p.partition): at.offset
+            for p, at in found.items()
+            if p.topic == topic and at.offset >= 0
+        }
+
     def may_join(self, group: str) -> bool | None:
         try:
             with translated():
