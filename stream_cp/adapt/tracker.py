@@ -226,14 +226,17 @@ class Tracker:
         state, parameters, calibration = self.state, self._parameters, model.calibration
         last = state.published.get(calibration.id)
         learnt = state.labels > (last.revision if last else 0)
+        # Until tracking has begun, a model answers from its calibration alone, as it does outside the loop.
+        if not learnt and last is None:
+            return
         rows, levels = state.debts.rows(model.tracked_groups), state.debts.levels
         recent, delay = self._recent(model), self.feedback_delay
         table = calibration.thresholds(levels)
         estimate = recent.estimate(levels, table, state.debts.delays(rows, delay), parameters)
         scores = state.debts.thresholds(rows, estimate, delay, parameters)
         floored = np.maximum(scores, recent.floor(levels, parameters))
-        if not learnt:
-            if np.array_equal(floored, last.scores if last else scores):
+        if last and not learnt:
+            if np.array_equal(floored, last.scores):
                 return
             state.labels += 1
         state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, floored)

@@ -83,7 +83,7 @@ def test_the_shift_alarm_names_the_feature_that_moved_and_asks_for_no_repair():
     simulation.run(600, batch=50, moved=1.5)
 
     [(_, alarm)] = simulation.alarms
-    assert (alarm.kind, list(simulation.feedback.shifted_features), simulation.standing) == (
+    assert (alarm.kind, list(simulation.feedback.shifted_features[0]), simulation.standing) == (
         "shift",
         ["c"],
         (),

@@ -13,7 +13,7 @@ def test_waiting_labels_match_a_plain_list_through_repeats_expiry_and_restarts()
         keys = rng.integers(300, size=rng.integers(1, 40))
         names = np.array([f"{step}-{n}" for n in range(len(keys))], dtype=object)
         times, awaited = step + rng.normal(0, 3, len(keys)), rng.random(len(keys)) < 0.8
-        early.park(keys, names, times, awaited)
+        early.park(keys, names, times, times, awaited)
         waiting += zip(keys.tolist(), names, times.tolist(), awaited.tolist(), strict=True)
         if step % 37 == 0:
             early = EarlyLabels(sql, counts)

@@ -33,7 +33,7 @@ def starts(path, count):
     return list(map(int, pids))
 
 
-def test_a_crashed_service_starts_again_alone_and_a_user_error_stops_them_all(tmp_path):
+def test_a_crashed_service_starts_again_alone_and_only_an_error_in_a_first_start_stops_them_all(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     with subprocess.Popen(
         [sys.executable, "program.py"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
@@ -43,6 +43,8 @@ def test_a_crashed_service_starts_again_alone_and_a_user_error_stops_them_all(tm
             os.kill(starts(tmp_path / "recalibrator", 1)[0], signal.SIGKILL)
             starts(tmp_path / "recalibrator", 2)
             (tmp_path / "recalibrator.stop").touch()
+            starts(tmp_path / "recalibrator", 3)
+            (tmp_path / "scorer.stop").touch()
             _, said = parent.communicate(timeout=60)
         finally:
             parent.terminate()
@@ -50,4 +52,4 @@ def test_a_crashed_service_starts_again_alone_and_a_user_error_stops_them_all(tm
     assert len(starts(tmp_path / "scorer", 1)) == 1
     assert "the recalibrator was ended by SIGKILL, and will be started again in 1 s" in said
     assert "its settings are wrong" in said
-    assert (parent.returncode, "the recalibrator cannot run" in said) == (1, True)
+    assert (parent.returncode, "the scorer cannot run" in said) == (1, True)

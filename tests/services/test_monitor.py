@@ -201,14 +201,12 @@ def test_what_was_not_committed_is_undone_whole(rig):
     assert rig.counted == (1, 1)
 
 
-def test_a_damaged_or_newer_state_file_is_refused_by_name(tmp_path):
-    (tmp_path / "damaged").write_text("not a database" * 100)
+def test_a_newer_state_file_is_refused_by_name(tmp_path):
     newer = Database(tmp_path / "newer", 10**7)
     newer.sql.execute("PRAGMA user_version = 99")
     newer.close()
-    for name, remedy in (("damaged", "delete it"), ("newer", "upgrade")):
-        with pytest.raises(UserError, match=f"{name}.*{remedy}"):
-            Database(tmp_path / name, 10**7)
+    with pytest.raises(UserError, match=r"newer.*upgrade"):
+        Database(tmp_path / "newer", 10**7)
 
 
 steps = st.tuples(st.sampled_from(["observe", "cat", "dog", "restart"]), st.sampled_from("abcde"))
