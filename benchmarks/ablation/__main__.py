@@ -65,6 +65,12 @@ def print_mechanisms(names, results, seeds):
         typical = np.median([spread for spread in spreads.values() if spread] or [0])
         return {name: max(spread, typical) / len(seeds) ** 0.5 for name, spread in spreads.items()}
 
+    def size_change(name, streams):
+        """The mean change over some streams, with its standard error."""
+        shares = [change(name, s, "set size") / values("whole", s, "set size").mean() for s in streams]
+        error = np.sqrt(np.var(shares, axis=1, ddof=1).sum() / len(seeds)) / len(streams)
+        return f"{np.mean(shares):+.1%} ± {error:.1%}"
+
     print(
         "| Stream | Coverage error | Set size | Worst window | Low windows | New models |\n"
         + "|---" * 6
@@ -82,12 +88,7 @@ def print_mechanisms(names, results, seeds):
         + "|"
     )
     for name in names:
-        sizes = [
-            np.mean(
-                [change(name, s, "set size").mean() / values("whole", s, "set size").mean() for s in streams]
-            )
-            for streams in (REAL, SIMULATED)
-        ]
+        sizes = [size_change(name, streams) for streams in (REAL, SIMULATED)]
         moved = {1: [], -1: []}
         for (stream, figure), errors in noises.items():
             mean = change(name, stream, figure).mean()
@@ -95,7 +96,7 @@ def print_mechanisms(names, results, seeds):
                 said = f"{stream} {figure} {mean:+.3f}"
                 moved[np.sign(mean) * HARM[figure]].append((abs(mean) / (errors[name] + 1e-3), said))
         worse, better = (_strongest(moved[sign]) for sign in (1, -1))
-        print(f"| {name} | {sizes[0]:+.1%} | {sizes[1]:+.1%} | {worse} | {better} |")
+        print(f"| {name} | {sizes[0]} | {sizes[1]} | {worse} | {better} |")
 
 
 def _strongest(changes):

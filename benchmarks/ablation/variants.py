@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from unittest.mock import patch
 
 import msgspec
+import numpy as np
 
 from benchmarks.ablation.peers import QuantileTracker, with_adwin
 from stream_cp.adapt import detectors, feedback, selective_labels, stuck_labels
@@ -75,6 +76,13 @@ MECHANISMS = {
     "Refresh": Variant(settings=NO_REFRESH),
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
     "Short rounds and spans, for a sudden change": Variant({"refresh.fast_rounds": 0, "refresh.spans": (8,)}),
+    "Input noise, label smoothing and a second memory": Variant(
+        patches=(
+            (fine_tune, "_NOISE", 0.0),
+            (fine_tune, "_SMOOTHING", 0.0),
+            (fine_tune, "_MEAN_AGES", np.array([6.0])),
+        )
+    ),
     "A new learner after an alarm": Variant(patches=_restart_only(after_alarm=False)),
     "A new learner now and then": Variant(patches=_restart_only(after_alarm=True)),
 }
