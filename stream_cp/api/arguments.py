@@ -16,11 +16,11 @@ import msgspec
 import numpy as np
 from msgspec import inspect
 
-from stream_cp.api.quantities import quantity
 from stream_cp.errors import UserError, suggestion
 from stream_cp.messages import values
 from stream_cp.settings.base import Settings
 from stream_cp.settings.given import Given
+from stream_cp.settings.quantities import quantity
 
 S = TypeVar("S", bound=Settings)
 

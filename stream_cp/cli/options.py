@@ -14,11 +14,8 @@ from msgspec import inspect
 from stream_cp.errors import UserError, suggestion
 from stream_cp.settings.base import Settings
 from stream_cp.settings.given import Given
+from stream_cp.settings.quantities import UNITS, quantity
 
-_UNITS: dict[str, dict[str, float]] = {
-    "duration": {"": 1, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400},
-    "size": {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30},
-}
 _every_key: set[str] = set()
 
 
@@ -69,7 +66,7 @@ class Setting(click.Option):
             raise UserError(f"{self.flag}{shown} is not valid: {str(error).replace('`', '')}") from None
 
     def _scalar(self, text: str, kind: inspect.Type) -> str | float:
-        return _quantity(text, self.unit or "") if self.unit or isinstance(kind, inspect.FloatType) else text
+        return quantity(text, self.unit or "") if self.unit or isinstance(kind, inspect.FloatType) else text
 
     def _metavar(self) -> str:
         if isinstance(self._kind, inspect.LiteralType):
@@ -87,7 +84,7 @@ class Setting(click.Option):
             return ""
         if self.unit:
             suffix = "s" if self.unit == "duration" else "GB"
-            default = f"{default / _UNITS[self.unit][suffix.lower()]:g}{suffix}"
+            default = f"{default / UNITS[self.unit][suffix.lower()]:g}{suffix}"
         return f" Default: {'on' if default is True else default}."
 
 
@@ -149,16 +146,6 @@ def _pair(text: str) -> tuple[str, str]:
     if not (found := re.fullmatch(r"(.+?)(?<![<>])=(.*)", text, re.DOTALL)):
         raise UserError("write it as KEY=VALUE")
     return found[1], found[2]
-
-
-def _quantity(text: str, unit: str) -> float:
-    scales = _UNITS.get(unit, {"": 1})
-    found = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z]*)\s*", text.lower())
-    if not found or found[2] not in scales:
-        units = f", with one of the units {', '.join(filter(None, scales))}" if unit in _UNITS else ""
-        raise UserError(f"write a number{units}")
-    value = float(found[1]) * scales[found[2]]
-    return round(value) if unit == "size" else value
 
 
 def _document(path: str) -> dict[str, Any]:
