@@ -6,6 +6,7 @@ import signal
 import time
 import urllib.error
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -155,10 +156,13 @@ def test_packing_fits_a_small_limit_on_messages(open_pipeline, client):
     assert "interrupted" not in pipeline.logs(10**9)
 
     # A limit that is lowered later is only found by a refusal.
-    for topic in (pipeline.topics.observations, pipeline.topics.examples):
-        pipeline.transport.admin().configure(topic, "max.message.bytes", "20000")
-    pipeline.burst(5000)
-    pipeline.wait(lambda: pipeline.count("outcomes") == 17_000)
+    for topic, limit in ((pipeline.topics.predictions, "30000"), (pipeline.topics.examples, "20000")):
+        with closing(pipeline.transport.admin()) as admin:
+            admin.configure(topic, "max.message.bytes", limit)
+        pipeline.burst(4000)
+        pipeline.wait(lambda: pipeline.count("outcomes") == pipeline.sent)
+    predictions = pipeline.follow(pipeline.topics.predictions)
+    pipeline.wait(lambda: len({each["id"] for each in values(predictions())}) == pipeline.sent)
 
 
 @both_clients

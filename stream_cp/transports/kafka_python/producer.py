@@ -26,6 +26,8 @@ class KafkaPythonProducer:
         self._patience = patience
         self._batches: deque[Any] = deque()
         self._queued = 0
+        # The client would split a batch that is too large, after which its first record no longer speaks for the rest.
+        producer._sender._can_split = lambda batch, error: False
         if self._transactions.is_transactional():
             # Else a fenced producer takes a new epoch, and drops its open transaction without an error.
             self._transactions._supports_epoch_bump = lambda: False
