@@ -36,3 +36,5 @@ class Examples(Struct, frozen=True):
     """Whether thresholds are being tracked. A refreshed model has no other guarantee."""
     corrections: bool = False
     """Whether these are all events that came before, so that one which is no longer held is not a new event."""
+    paused: bool = False
+    """The monitor has stopped adapting, and distrusts its latest examples. Repairs wait until more come."""

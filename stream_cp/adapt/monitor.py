@@ -198,6 +198,8 @@ class Monitor:
         guard.add(outcomes.labels, predictions, len(classes), self._settings.confirm_labels)
         if bool(guard.evidence) != bool(before):
             self._alert(wording.stuck_labels(guard.evidence, guard.name or ""), outcomes)
+            if guard.evidence and not self._own_scorer:
+                self._output.examples.append(Examples(outcomes[:0], paused=True))
 
     def _check_for_misspellings(self, outcomes: Outcomes) -> None:
         unknown, checked = outcomes.labels[outcomes.truth < 0].tolist(), self._state.unknown_classes

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from river.base import Classifier
 
 from stream_cp.adapt.alert import Alert
@@ -24,8 +25,11 @@ from stream_cp.errors import UserError
 from stream_cp.messages.predictions import Prediction
 from stream_cp.model.teachers.trust import dump_estimator, load_estimator
 from stream_cp.settings.commands import Replaying
+from stream_cp.settings.labels import DAY, Monitoring
 from stream_cp.settings.policy import Policy
+from stream_cp.settings.repair import Repair
 from stream_cp.settings.tables import Columns
+from stream_cp.settings.tracking import Tracking
 from stream_cp.simulation.loop import first_status
 from stream_cp.store.files import MemoryFiles
 from stream_cp.store.store import Store
@@ -38,7 +42,12 @@ Time = float | datetime | None
 
 _KEPT_ALERTS = 1000
 _LAST_SECOND = 253_402_300_800
-"""The clock never goes back, so one time in milliseconds would make every later one too old."""
+_LONGEST_JUMP = 366 * DAY
+"""The clock never goes back, so a time in milliseconds, or in a mistyped year, would make every later one too old."""
+_LOST_LABELS = 100
+"""It warns once this many labels have not met their events, if those are most of the labels."""
+_CHANGEABLE = frozenset(name for group in (Monitoring, Tracking, Repair) for name in group.__struct_fields__)
+"""The settings that can be changed in `load`. The others are part of the model."""
 
 
 class OnlineConformalClassifier(Classifier):
@@ -60,6 +69,7 @@ class OnlineConformalClassifier(Classifier):
         self._phase: Warmup | Stepper = Warmup(self.warmup, self._loop_settings.monitoring)
         self._types, self._events = LabelTypes(), 0
         self._clock: float | None = None
+        self._warned_of_labels = False
         self.alerts: deque[dict[str, Any]] = deque(maxlen=_KEPT_ALERTS)
 
     def learn_one(self, x: Features, y: Any, *, time: Time = None, t: Time = None, w: float = 1.0) -> None:
@@ -108,6 +118,7 @@ class OnlineConformalClassifier(Classifier):
         self._types.add(name, y)
         # Without a time of its own, a label that comes before any event must not start the clock.
         self._advance(self._clock if time is None else moment, events=0)
+        self._warn_of_lost_labels()
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """The student's probabilities, or `{}` during the warm-up. A class that it has yet to learn has 0."""
@@ -150,10 +161,16 @@ class OnlineConformalClassifier(Classifier):
         saved.write(os.fspath(folder), state)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """An estimator that goes on exactly as the saved one would have."""
+    def load(cls, folder: str | os.PathLike[str], **changes: Any) -> Self:
+        """An estimator that goes on exactly as the saved one would have, but for `changes` to the loop's settings."""
+        if fixed := sorted(changes.keys() - _CHANGEABLE):
+            raise UserError(
+                f"{fixed[0]} cannot be changed; only the settings of labels, tracking and repair can"
+            )
         state = saved.read(os.fspath(folder))
-        settings = state.settings | ({"teacher": load_estimator(state.teacher)} if state.teacher else {})
+        settings = (
+            state.settings | changes | ({"teacher": load_estimator(state.teacher)} if state.teacher else {})
+        )
         if state.calibration:
             settings["calibration"] = map(json.loads, state.calibration[0]), load_labels(state.calibration[1])
         model = cls(**settings)
@@ -165,6 +182,13 @@ class OnlineConformalClassifier(Classifier):
         else:
             model._phase = Warmup(model.warmup, model._loop_settings.monitoring, state.phase)
         return model
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An attribute that only looked like a setting would have no effect."""
+        if not (name.startswith("_") or name in ("alerts", "confirm_labels")):
+            how = f"save it, and call load(folder, {name}=...)" if name in _CHANGEABLE else "make a new one"
+            raise AttributeError(f"{name} cannot be set on an estimator that exists; {how}")
+        super().__setattr__(name, value)
 
     @property
     def confirm_labels(self) -> list[Any]:
@@ -235,12 +259,34 @@ class OnlineConformalClassifier(Classifier):
         moment = arguments.seconds(time)
         if moment > _LAST_SECOND:
             raise UserError(f"the time {time} is after the year 9999; give seconds, and not milliseconds")
-        if self._clock is not None and self._clock - moment > self._loop_settings.monitoring.wait:
+        wait = self._loop_settings.monitoring.wait
+        # An event may bring the first real time, after a warm-up in which time was only counted.
+        first_real = after > 0 and (self._clock or 0) <= self._events
+        if self._clock is not None and not first_real and moment - self._clock > max(_LONGEST_JUMP, wait):
+            raise UserError(
+                f"the time {time} is over a year after the latest one, which was {self._clock:,.0f} in seconds; "
+                "give a time with every event and label, or with none"
+            )
+        if self._clock is not None and self._clock - moment > wait:
             raise UserError(
                 f"the time {time} is {self._clock - moment:,.0f} seconds before the latest one, which is more than "
                 "the horizon; give times in order, and on one clock"
             )
         return moment
+
+    def _warn_of_lost_labels(self) -> None:
+        if isinstance(phase := self._phase, Warmup):
+            lost, joined = phase.unmatched, len(phase.rows)
+        else:
+            lost = phase.counts["labels_past_horizon"] + phase.counts["labels_unmatched"]
+            joined = phase.counts["labels_joined"]
+        if lost >= max(_LOST_LABELS, joined) and not self._warned_of_labels:
+            self._warned_of_labels = True
+            warnings.warn(
+                "most labels do not meet their events; check that they have the same ids, and that `horizon` "
+                "is longer than the labels' delay",
+                stacklevel=3,
+            )
 
     def _advance(self, time: float | None, *, events: int) -> None:
         self._events += events
@@ -292,6 +338,11 @@ class OnlineConformalClassifier(Classifier):
 
     def _report(self, alerts: list[Alert]) -> None:
         for alert in alerts:
+            remedy = (
+                "restarting the monitor with --confirm-labels",
+                "setting confirm_labels to a list that holds",
+            )
+            alert = replace(alert, action=alert.action.replace(*remedy))
             self.alerts.append(arguments.as_in_json(alert))
             level = logging.WARNING if alert.severity == "warning" else logging.INFO
             log.log(level, "%s", arguments.without_flags(str(alert)))

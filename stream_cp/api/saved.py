@@ -56,7 +56,7 @@ def read(folder: str) -> Saved:
         if hashlib.sha256(envelope.body).digest() != envelope.checksum:
             raise UserError(f"{refusal}: {FILE} is corrupt: its checksum differs")
         return unpack(envelope.body, Saved)
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise UserError(f"{refusal}: {FILE} is missing; name a folder that `save` wrote") from error
     except OSError as error:
         raise UserError(f"{refusal}: {error}") from error

@@ -6,6 +6,7 @@ rounding. It costs less than observing each event alone, and the loop goes throu
 """
 
 import weakref
+from collections import Counter
 from typing import Any, Self
 
 import msgspec
@@ -83,6 +84,11 @@ class Stepper:
     @property
     def model(self) -> Model:
         return self._loop.predictor.model
+
+    @property
+    def counts(self) -> Counter[str]:
+        """The monitor's, as of its last turn."""
+        return self._loop.monitor.counts
 
     def row(self, features: dict[str, Any]) -> Rows:
         if not features or (self._sparse and not self._read.knows_any(features)):

@@ -508,3 +508,27 @@ def test_a_time_in_milliseconds_is_refused_and_leaves_the_clock_as_it_was():
         model.learn_one({"x": 1}, "a", time=1.7e12)
     model.learn_one({"x": 1}, "a", time=1.7e9)
     assert model.status()["counts"]["warmup_labels"] == 1
+
+
+def test_a_time_in_a_mistyped_year_is_refused():
+    model = stream_cp.OnlineConformalClassifier()
+    model.learn_one({"x": 1}, "a", time=1.7e9)
+    with pytest.raises(stream_cp.UserError, match="over a year after"):
+        model.learn_one({"x": 1}, "a", time=2.7e9)
+
+
+def test_labels_that_never_meet_their_events_give_a_warning_and_a_longer_horizon_can_be_loaded(tmp_path):
+    def feed(model, numbers):
+        for n in numbers:
+            model.answer_one({"x": n}, n, time=1.7e9 + 3600 * n)
+            model.learn_label(n - 48, "a", time=1.7e9 + 3600 * n)
+        return model.status()["counts"]["warmup_labels"]
+
+    model = stream_cp.OnlineConformalClassifier()
+    with pytest.warns(UserWarning, match="horizon"):
+        assert feed(model, range(200)) == 0
+    with pytest.raises(AttributeError, match="load"):
+        model.horizon = "7d"
+    model.save(tmp_path)
+    with pytest.warns(UserWarning, match="horizon"):
+        assert feed(stream_cp.OnlineConformalClassifier.load(tmp_path, horizon="7d"), range(200, 400)) > 150

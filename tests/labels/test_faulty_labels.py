@@ -103,7 +103,8 @@ def test_labels_that_become_all_one_class_pause_adaptation_and_are_named(tmp_pat
     for result in replay(stream, store):
         predictions += result.predictions
 
-    [(_, alert)] = stuck_alerts(result)
+    [(paused_at, alert)] = stuck_alerts(result)
+    assert [swap for swap in result.swaps if swap[0] > paused_at] == []
     assert f'"{name}"' in alert.seen
     assert f"--confirm-labels {name}" in alert.action
     assert "all one class" in result.status.paused

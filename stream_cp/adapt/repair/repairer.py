@@ -59,7 +59,7 @@ class Repairer:
         """Whether it is time to look for work. Each look reads the store, so they are spaced out."""
         (position, time), parameters, window = self.progress.looked, self._parameters.repair, self.window
         waited = window.end >= position + parameters.look_labels or now >= time + parameters.look_seconds
-        if not waited or window.end == window.start:
+        if not waited or window.end == window.start or window.notes.paused:
             return False
         self.progress.looked = window.end, now
         return True

@@ -49,6 +49,7 @@ class Notes(msgspec.Struct):
     policy: Policy = Policy()
     """The decision settings of the latest examples."""
     tracked: bool = True
+    paused: bool = False
     first_served: dict[str, int] = {}
     """For each model, the position of the first row that it answered."""
     alarms: dict[str, tuple[int, tuple[Alarm, ...]]] = {}
@@ -77,6 +78,9 @@ class Window:
     def add(self, examples: Examples) -> None:
         """Appends new events, and corrects the labels of those that come again."""
         outcomes, source, notes = examples.outcomes, examples.outcomes.source, self.notes
+        notes.paused = examples.paused
+        if examples.paused:
+            return
         if examples.corrections:
             self._correct(outcomes)
             return
