@@ -25,6 +25,8 @@ _RATIO = 1.5
 """With enough labels any difference is significant, so one group's labelled share must also differ by this factor."""
 _OVERDUE = 50
 """A stretch of events that lacks this many of its usual labels, and has none, is an outage."""
+_STRETCH, _JUMP = 500, 2
+"""The test starts afresh if the labelled share changes by this factor from one stretch of events to the next."""
 
 _Tables = dict[str, dict[str, tuple[float, float]]]
 
@@ -39,6 +41,9 @@ class SelectiveLabels(msgspec.Struct):
     tables: _Tables = {}
     since_label: _Tables = {}
     """The events that have matured since the last labelled one."""
+    stretch: tuple[int, int] = (0, 0)
+    last_stretch: tuple[int, int] = (0, 0)
+    """The events and the labels of the present stretch of the stream, and of the one before."""
     evidence: str | None = None
     """While labels look selective, what shows it."""
 
@@ -50,11 +55,17 @@ class SelectiveLabels(msgspec.Struct):
             return
         first, last = np.flatnonzero(labelled)[[0, -1]] if new else (0, len(rows) - 1)
         _count(self.since_label, groupings, rows[:first], labelled, new=True)
+        before = _totals(self.tables)[0]
         self._end_silence(int(labelled.sum()), new=new)
+        held = round(_totals(self.tables)[0] - before)
         fade = float(np.exp(-labelled.sum() / _MEMORY))
         self.tables = _scaled(self.tables, fade)
         _count(self.tables, groupings, rows[first : last + 1], labelled, new=new)
         _count(self.since_label, groupings, rows[last + 1 :], labelled, new=True)
+        if new:
+            self._restart_if_the_share_jumped(int(last - first) + 1 + held, int(labelled.sum()))
+        if self.evidence and _totals(self.tables)[1] < _ENOUGH:
+            return
         level = _RESUME_LEVEL if self.evidence else _PAUSE_LEVEL
         found = (_dependence(table, level) for table in self.tables.values() if self._tested_share < _ALL)
         self.evidence = next(filter(None, found), None)
@@ -74,6 +85,17 @@ class SelectiveLabels(msgspec.Struct):
     def _tested_share(self) -> float:
         events, labels = _totals(self.tables)
         return labels / events if events else 0.0
+
+    def _restart_if_the_share_jumped(self, events: int, labels: int) -> None:
+        """Times with other labelled shares and other predictions would, taken together, show a false dependence."""
+        self.stretch = self.stretch[0] + events, self.stretch[1] + labels
+        if self.stretch[0] < _STRETCH:
+            return
+        (n, k), (last_n, last_k) = self.stretch, self.last_stretch
+        fewer, more = sorted((k, last_k * n / last_n if last_n else k))
+        if more > max(_JUMP * fewer, fewer + _OVERDUE):
+            self.tables = {}
+        self.stretch, self.last_stretch = (0, 0), self.stretch
 
     def _end_silence(self, labels: int, *, new: bool) -> None:
         """Moves the events that were held apart into the test, as far as these labels show that they belong there."""

@@ -59,7 +59,8 @@ def selective_labels(evidence: str | None) -> Wording:
         return _resumed("selective-labels", "labels no longer depend on what was predicted", expected)
     action = (
         "Tracking and repair are paused, and reported coverage is biased. Say what a missing label means with "
-        "--unlabelled and --maturity, or label the random events that the scorer's --audit-share flags."
+        "--unlabelled and --maturity, or label the random events that the scorer's --audit-share flags. If many "
+        "labels have only just gone missing, first check that they carry the ids of their events."
     )
     return Wording("selective-labels", evidence, expected, action)
 

@@ -46,7 +46,11 @@ def check_rights(admin: Admin, name: str, *, exactly_once: bool) -> Iterator[Fin
         if denied := [each for each, allowed in answers.items() if allowed is False]:
             yield Finding(subject, "error", f"this user lacks the right {right} on {', '.join(denied)}")
         elif None in answers.values():
-            yield Finding(subject, "warning", f"not checked, as only using them would show the right {right}")
+            yield Finding(
+                subject,
+                "warning",
+                f"the right {right} could not be checked, because the cluster is new or this client cannot ask",
+            )
         else:
             yield Finding(subject, "ok", f"the broker allows this user {', '.join(answers)}")
 

@@ -62,12 +62,14 @@ def check_samples(
     yield _understood("labels", len(labels.records), rejected)
     names = {settings.label_map.get(name, name) for name in found.names.tolist()}
     if unknown := sorted(names - set(predictor.model.classes)):
-        text = (
-            f"they name {_some(unknown)}, which the model lacks; set --label-map if a class has another name"
-        )
+        text = f"they name {_some(unknown)}, which the model lacks; check the labels' spelling, and any --label-map"
         yield Finding("labels", "warning", text)
     if read.ids and found.ids:
         yield _joined(read.ids, found.ids, whole=events.whole)
+    elif found.ids and not events.records:
+        yield Finding(
+            "ids", "warning", "there are labels, and no events for them to join; check --events-topic"
+        )
 
 
 def _understood(subject: str, count: int, rejected: Sequence[tuple[Record, str]]) -> Finding:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
@@ -45,7 +46,9 @@ def waiting_proposal(alerts: Sequence[Alert], models: Sequence[Pointer]) -> Aler
 
 
 def approval_of(proposal: Alert, live: Pointer, store: Store) -> Approval:
-    candidate, where = store.manifest(proposal.model or ""), f"--store {shlex.quote(store.url)}"
+    candidate = store.manifest(proposal.model or "")
+    # The commands are pasted into a shell that may be in another folder.
+    where = f"--store {shlex.quote(store.url if '://' in store.url else str(Path(store.url).absolute()))}"
     return Approval(
         since=proposal.time,
         reason=candidate.reason,

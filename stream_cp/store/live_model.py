@@ -44,7 +44,9 @@ class LiveModel:
         """Swaps in the live model. Whatever goes wrong, the present model keeps serving."""
         version = ""
         try:
-            version = self._store.live().version
+            if (pointer := self._store.pointer()) is None:
+                raise FileNotFoundError(f"the model store {self._store.url} is away, or has been emptied")
+            version = pointer.version
             self.refusal = None if version == self.predictor.version else self._swap(version)
         except (UserError, OSError) as error:
             self.refusal = Refusal(version, str(error))
@@ -55,6 +57,11 @@ class LiveModel:
         self._reported = refusal
         if refusal is None or refusal == reported:
             return []
+        remedy = (
+            "Mend the cause, or run `stream-cp models rollback`."
+            if refusal.version
+            else "Bring the store back."
+        )
         alert = Alert(
             id=f"model-refused-{refusal.version or int(now)}",
             time=now,
@@ -62,8 +69,7 @@ class LiveModel:
             model=refusal.version or None,
             seen=refusal.cause,
             expected="a whole bundle that takes the same features and fits the decision settings",
-            action=f"Model {self.predictor.version} serves instead. "
-            "Mend the cause, or run `stream-cp models rollback`.",
+            action=f"Model {self.predictor.version} serves instead. {remedy}",
         )
         return [alert]
 

@@ -88,7 +88,8 @@ class Store:
 
     def find(self, name: str) -> str:
         """The version that a person means by its whole name, or by its number."""
-        versions = self.versions()
+        if not (versions := self.versions()):
+            raise UserError(f"{self.url} holds no models; check --store")
         found = [version for version in versions if name in (version, str(_number(version)))]
         if len(found) != 1:
             how_many = "more than one" if found else "no"

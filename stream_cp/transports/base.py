@@ -152,7 +152,7 @@ class Admin(Protocol):
 
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
 
-    def committed(self, group: str, topic: str) -> dict[Partition, int]:
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The offsets that a consumer group has committed, for the partitions that have one."""
 
     def may_join(self, group: str) -> bool | None:

@@ -134,3 +134,12 @@ def test_dead_letters_from_before_the_monitor_began_are_no_problem():
 def test_labels_that_match_no_event_are_named_as_that():
     found = first_named(0.1, always, always, joins=False, stale_after=HOUR)
     assert "have joined an event" in found["no-labels"][1]
+
+
+@pytest.mark.parametrize(("good_until", "kinds"), [(100, {"unmatched-labels"}), (0, set())])
+def test_labels_that_mostly_stop_joining_are_named_unless_they_never_did_join(good_until, kinds):
+    def counts(now):
+        joined = 100 * min(now, good_until) + 5 * max(now - good_until, 0)
+        return counted(now) | {"labels": 100 * now, "labels_joined": joined}
+
+    assert kinds_after(400, flowing, counts).keys() == kinds

@@ -144,3 +144,9 @@ def test_a_person_can_confirm_that_the_labels_are_real(tmp_path):
 def test_a_long_run_of_one_class_that_shows_in_the_events_is_not_taken_for_a_fault(tmp_path, turn):
     stream = stream_of(rows(1000, 1), rows(2500, 2, prior=(1, 0, 0, 0), turn=turn))
     assert stuck_alerts(last(stream, trained_store(tmp_path))) == []
+
+
+def test_labels_that_are_lost_at_random_just_as_the_predictions_change_pause_nothing_for_long(tmp_path):
+    stream = stream_of(rows(3000, 1, prior=(10, 1, 1, 0)), rows(4000, 2, prior=(1, 1, 10, 0)), delay=100)
+    stream.labels[3000:][np.random.default_rng(0).random(4000) < 0.9] = None
+    assert last(stream, trained_store(tmp_path), repair=TRACKING_ALONE).status.paused is None

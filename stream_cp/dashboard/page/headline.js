@@ -1,9 +1,9 @@
 // The verdict at the top of the page, and the notices under it. Both follow `health`, so green means no problem.
 
-import { clock, fill, find, html, plural, when, write } from "./text.js";
+import { clock, fill, find, html, percent, plural, when, withCode, write } from "./text.js";
 
 const ROLES = {
-  starting: "Starting", standby: "On standby: another monitor leads", rebuilding: "Catching up",
+  starting: "Starting", standby: "On standby, waiting for the lead", rebuilding: "Catching up",
   disconnected: "The broker does not answer",
 };
 const TITLES = {
@@ -14,6 +14,7 @@ const TITLES = {
   "unwatched-model": "The model is not watched", "store-unreachable": "The model store is away",
   "monitor-behind": "The monitor is behind", "clock-skew": "A clock is wrong",
   "scorer-behind": "The scorers are behind", "old-model": "An old model is serving",
+  "unmatched-labels": "Labels match no event",
 };
 // An interval that reaches further under the target than this could hide a real fall.
 const TOO_UNSURE = 0.1;
@@ -46,7 +47,7 @@ function verdict(board) {
   if (role in ROLES || !status) return ["info", ROLES[role] ?? ROLES.starting];
   if (lack(board)) return ["info", lack(board).title];
   if (status.rolling.coverage.high < 1 - status.delta) return ["warning", "Coverage is a little under target"];
-  if (status.alarms.length) return ["warning", `Coverage holds; repair asked for: ${status.alarms.join(", ")}`];
+  if (status.alarms.length) return ["warning", `Coverage holds, but the model needs repair; ${percent(status.rolling.review_rate, 0)} of events go to review`];
   return ["good", "Coverage holds"];
 }
 
@@ -69,5 +70,5 @@ export function drawHeadline(board, { answered, oldSince }) {
   }
   find("#notices").hidden = !notices.length;
   fill("#notices", notices, (all) =>
-    all.map(({ tone, title, text }) => html("li", { class: tone }, html("strong", {}, `${title}.`), " ", text)));
+    all.map(({ tone, title, text }) => html("li", { class: tone }, html("strong", {}, `${title}.`), " ", ...withCode(text))));
 }

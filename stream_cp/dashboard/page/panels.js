@@ -57,5 +57,5 @@ export function drawDrifting({ drift }, now) {
   fill("#drifting .rows", drift ?? null, () => rows.slice(0, MOST_FEATURES).flatMap(row));
   const more = rows.length > MOST_FEATURES ? ` And ${plural(rows.length - MOST_FEATURES, "more feature")}.` : "";
   write("#drifting .note", drift ? `The share of events in which each had changed, at ${when(drift.time, now)}.${more}`
-    : "No drift has been detected. That takes about 1,500 events, and no labels.");
+    : "No feature has been seen to move. A change in the labels alone does not show here.");
 }

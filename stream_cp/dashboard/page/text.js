@@ -51,4 +51,6 @@ const maker = (namespace) => (tag, attributes = {}, ...children) => {
   return node;
 };
 export const html = maker("http://www.w3.org/1999/xhtml");
+// What stands between backticks is a command.
+export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? html("code", {}, part) : part));
 export const svg = maker("http://www.w3.org/2000/svg");

@@ -1,6 +1,6 @@
 // The list of alerts and models, and the banner for a candidate that waits.
 
-import { capital, count, fill, find, fixed, html, when, write } from "./text.js";
+import { capital, count, fill, find, fixed, html, when, withCode, write } from "./text.js";
 
 const STEPS = {
   train: "Trained", calibrate: "Calibrated", seal: "Recalibrated", distil: "Distilled again", refresh: "Refreshed",
@@ -10,7 +10,8 @@ const STEPS = {
 // Newest first. A promotion's alert says no more than the model's own entry.
 export function entries({ alerts, models, approval }) {
   const versions = new Set(models.map((model) => model.version));
-  const ofAlert = ({ time, kind, severity, model, seen, expected, action }) => {
+  const ofAlert = ({ time, kind, severity, model, seen, expected, action, details }) => {
+    if (severity === "info" && details.since) return { time, tone: "info", title: `Resolved: ${kind.replaceAll("-", " ")}`, lines: [`${capital(seen)}.`] };
     if (kind === "proposal" && model !== approval?.candidate.version) {
       const fate = versions.has(model) ? "promoted" : "superseded";
       return { time, tone: "info", title: `Proposal of ${model}, ${fate}`, lines: [`${capital(seen)}.`] };
@@ -35,7 +36,7 @@ export function drawTimeline(board) {
       else runs.push([entry]);
     }
     const words = ({ time, title, lines }) =>
-      [html("time", {}, when(time, board.time)), html("h3", {}, title), ...lines.map((line) => html("p", {}, line))];
+      [html("time", {}, when(time, board.time)), html("h3", {}, title), ...lines.map((line) => html("p", {}, ...withCode(line)))];
     const folded = (earlier) => {
       const first = earlier.at(-1).title, summary = `${earlier.length} earlier refresh${earlier.length > 1 ? "es" : ""}`;
       const attributes = { "data-first": first, ...(opened.has(first) && { open: "" }) };

@@ -27,11 +27,13 @@ _COVERAGE_MARGIN = 0.02
 """By chance alone the whole interval is under the target one time in forty. With this margin it almost never is."""
 _UNWATCHED_SECONDS = 1800.0
 """A silence that spans this long without a look may be the monitor's own, and says nothing of the stream."""
+_STRAY_SHARE = 0.8
+"""This share of labels without an event is a problem. Fewer may be for events that are scored elsewhere."""
 _SWAP_SECONDS = 15.0
 """The least time that scorers get to follow the live pointer, and that an observation gets to arrive."""
 _OF_TRAFFIC: tuple[Kind, ...] = ("no-scorer", "scorer-behind", "no-events", "dead-letters", "missing-topic")
 _OF_SNAPSHOT: tuple[Kind, ...] = (
-    *("no-labels", "stuck-labels", "selective-labels", "low-coverage"),
+    *("no-labels", "unmatched-labels", "stuck-labels", "selective-labels", "low-coverage"),
     *("unwatched-model", "old-model", "monitor-behind", "clock-skew"),
 )
 
@@ -64,6 +66,9 @@ class HealthState(Struct):
     """How many labels had been read when one was last joined."""
     bad_events: BadShare = field(default_factory=BadShare)
     bad_labels: BadShare = field(default_factory=BadShare)
+    stray_labels: BadShare = field(default_factory=BadShare)
+    labels_have_joined: bool = False
+    """Whether most labels have ever joined. Those of a new pipeline may be for events from before it began."""
     old_model: tuple[str, float, float] | None = None
     """A model that serves although it is not the live one, with the first and the last time that it did."""
     problems: list[Problem] = []
@@ -118,6 +123,15 @@ class HealthCheck:
         if not first or 2 * dead > events:
             state.bad_events.note(events, dead, now)
         state.bad_labels.note(new["labels"] + new["bad labels"], new["bad labels"], now)
+        # A label that comes before its event joins later, so none is judged while events wait for a scorer.
+        if new["labels"] and not traffic.backlog.stuck_since and state.labels_have_joined:
+            state.stray_labels.note(
+                new["labels"], max(new["labels"] - new["placed labels"], 0), now, _STRAY_SHARE
+            )
+        elif new["placed labels"]:
+            state.stray_labels.note(new["placed labels"], 0, now, _STRAY_SHARE)
+        if new["labels"] and 2 * new["placed labels"] > new["labels"] and not first:
+            state.labels_have_joined = True
         if status:
             self._note_labels(status, now, observed=bool(new["observations"]), watched=watched)
             self._note_model(status.model, facts.live, now, observed=bool(new["observations"]))
@@ -135,6 +149,9 @@ class HealthCheck:
                 "observations": counts["observations"],
                 "labels": counts["labels"],
                 "bad labels": counts["dead_letters"],
+                "placed labels": sum(
+                    counts[f"labels_{f}"] for f in ("joined", "corrected", "repeated", "unsampled")
+                ),
             }
         old, known = (
             Counter(self.state.totals),
@@ -166,9 +183,7 @@ class HealthCheck:
                 "broker-unreachable", now, "The broker does not answer, or a partition has no leader.", remedy
             )
         elif facts.missing_topics:
-            remedy = (
-                "The services that need it wait. Create it again, or let them do so with --create-topics."
-            )
+            remedy = "The services that need it wait. They create it again after 30 seconds, unless --no-create-topics is set."
             yield Problem("missing-topic", now, _sentence(absence(facts.missing_topics)), remedy)
         if facts.stopped:
             remedy = "Scoring goes on with the last thresholds. The monitor tries again, and catches up when it can."
@@ -202,7 +217,7 @@ class HealthCheck:
         if bad := {what: since for what, since in shares.items() if since and now - since > self._patience}:
             cause = f" One cause was: {traffic.latest_cause}." if traffic.latest_cause else ""
             text = f"Many recent {' and '.join(bad)} could not be read, and became dead letters.{cause}"
-            remedy = "Run `stream-cp dead-letters list`, mend the cause, and then run `stream-cp dead-letters resend`."
+            remedy = "`stream-cp dead-letters list` shows them. If a setting was at fault, mend it and resend them."
             yield Problem("dead-letters", min(bad.values()), text, remedy)
 
     def _of_scorers(self, status: Status, now: float) -> Iterator[Problem]:
@@ -222,6 +237,9 @@ class HealthCheck:
     def _of_labels(self, status: Status, now: float) -> Iterator[Problem]:
         """Labels are missed only while events wait for them."""
         state, labels = self.state, self.state.labels
+        if (stray := state.stray_labels.since) and now - stray > self._patience:
+            remedy = "Coverage rests on the few that do. Run `stream-cp check`, which compares the ids."
+            yield Problem("unmatched-labels", stray, "Most recent labels have joined no event.", remedy)
         if state.unlabelled_since is None:
             return
         limit = self._stale_after or labels.usual_limit(self._label_cycle)
@@ -234,7 +252,7 @@ class HealthCheck:
         if unmatched := max(status.counts.get("labels", 0) - state.labels_read, 0):
             text = f"No labels have joined an event since {moment(since)}, although {unmatched:,} have come."
             yield Problem(
-                "no-labels", since, text, f"{remedy} Check that labels carry the ids of their events."
+                "no-labels", since, text, f"{remedy} Run `stream-cp check`, which compares the ids."
             )
         else:
             remedy += f" Check what produces to {self._topics.labels}."
@@ -261,9 +279,7 @@ def of_figures(status: Status, now: float) -> Iterator[Problem]:
             "Tracking and repair are paused, and the coverage shown is biased. Its alert says what to set."
         )
         yield Problem(status.paused_by, now, _sentence(status.paused or ""), remedy)
-    elif (
-        status.rolling and status.delta and status.rolling.coverage.high < 1 - status.delta - _COVERAGE_MARGIN
-    ):
+    if status.rolling and status.delta and status.rolling.coverage.high < 1 - status.delta - _COVERAGE_MARGIN:
         text = f"Coverage is {status.rolling.coverage.value:.1%}, below its target of {1 - status.delta:.1%}."
         remedy = "The loop should restore it within some hundreds of labels. If not, see that the recalibrator runs."
         yield Problem("low-coverage", now, text, remedy)

@@ -73,7 +73,7 @@ class TrafficMeter:
         if not (self._group and any(ends.values())):
             return Backlog()
         committed, earliest = (
-            admin.committed(self._group, self._topics.events),
+            admin.committed(self._group, ends),
             admin.offsets(ends, "earliest"),
         )
         positions = {partition: max(committed.get(partition, 0), earliest[partition]) for partition in ends}

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -23,6 +24,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from stream_cp.transports.background import Background
 from stream_cp.transports.base import AccessDenied, Description, Interrupted, Mark, Partition
 from stream_cp.transports.confluent.faults import Faults, translated
 
@@ -31,6 +33,9 @@ class ConfluentAdmin:
     def __init__(self, config: dict[str, Any], patience: float) -> None:
         self._patience = patience
         self._faults = Faults()
+        self._config = config | {"logger": Faults()}
+        self._consumers: dict[str, Any] = {}
+        """For each group that was asked about, a consumer that never joins it."""
         with translated():
             self._admin: Any = AdminClient(config | {"error_cb": self._faults.note, "logger": self._faults})
 
@@ -74,12 +79,17 @@ class ConfluentAdmin:
         )
         return {(p.topic, p.partition): self._await(f, f"listing {p.topic}").offset for p, f in asked.items()}
 
-    def committed(self, group: str, topic: str) -> dict[Partition, int]:
-        asked = self._admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group)], request_timeout=self._patience
-        )
-        found = self._await(asked[group], f"listing the offsets of {group}").topic_partitions or ()
-        return {(p.topic, p.partition): p.offset for p in found if p.topic == topic and p.offset >= 0}
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """librdkafka's admin request for this can abort the process while a coordinator moves, so a consumer asks."""
+        with translated():
+            if group not in self._consumers:
+                own = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
+                self._consumers[group] = Consumer(self._config | own)
+            found = self._consumers[group].committed([TopicPartition(*p) for p in partitions], self._patience)
+            self._consumers[group].poll(0)
+            for failed in (p for p in found if p.error):
+                raise KafkaException(failed.error)
+        return {(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
 
     def may_join(self, group: str) -> bool | None:
         asked = self._admin.describe_consumer_groups(
@@ -98,6 +108,9 @@ class ConfluentAdmin:
     def close(self) -> None:
         """The client has no `close`: it ends with its last reference."""
         self._admin = None
+        while self._consumers:
+            # Closing a consumer takes no timeout.
+            Background("closing", partial(_close, self._consumers.popitem()[1])).stop()
 
     def _await(self, future: Future[Any], doing: str, harmless: int | None = None) -> Any:
         """A request only times out when the login fails. The cause comes by callback, to whoever polls."""
@@ -121,6 +134,10 @@ class ConfluentAdmin:
                     self._faults.last if cause.code() == KafkaError._TIMED_OUT else f"{doing}: {cause.str()}"
                 )
                 raise KafkaException(KafkaError(cause.code(), text)) from None
+
+
+def _close(consumer: Any, _: object) -> None:
+    consumer.close()
 
 
 def _hex(id: Any) -> str:

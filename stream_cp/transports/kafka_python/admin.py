@@ -71,13 +71,13 @@ class KafkaPythonAdmin:
             )
         return {(topic, number): place.offset for (topic, number), place in found.items()}
 
-    def committed(self, group: str, topic: str) -> dict[Partition, int]:
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         with translated():
             found = self._admin.list_group_offsets(group)[group]
         return {
             (p.topic, p.partition): at.offset
             for p, at in found.items()
-            if p.topic == topic and at.offset >= 0
+            if (p.topic, p.partition) in partitions and at.offset >= 0
         }
 
     def may_join(self, group: str) -> bool | None:
