@@ -183,7 +183,7 @@ class HealthCheck:
                 "broker-unreachable", now, "The broker does not answer, or a partition has no leader.", remedy
             )
         elif facts.missing_topics:
-            remedy = "The services that need it wait. They create it again after 30 seconds, unless --no-create-topics is set."
+            remedy = "The services create it again after 30 seconds, unless --no-create-topics is set."
             yield Problem("missing-topic", now, _sentence(absence(facts.missing_topics)), remedy)
         if facts.stopped:
             remedy = "Scoring goes on with the last thresholds. The monitor tries again, and catches up when it can."
