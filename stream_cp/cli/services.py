@@ -1,5 +1,6 @@
 """The commands that run services: `score`, `monitor`, `recalibrate`, and `run` for all three."""
 
+import faulthandler
 import signal
 import sys
 import threading
@@ -156,8 +157,15 @@ def _lifecycle(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifec
     pipeline = given[Pipeline]
     watch = TopicWatch(transport, needed_topics(pipeline, *jobs), create=pipeline.create_topics)
     lifecycle = Lifecycle(watch)
+
+    def stop(*_: object) -> None:
+        # A Kafka client can hang as it closes. Only the recalibrator has work that is worth a longer wait.
+        if "recalibrator" not in jobs and not lifecycle.stopping.is_set():
+            faulthandler.dump_traceback_later(2 * given[Connection].connect_timeout + 5, exit=True)
+        threading.Thread(target=lifecycle.stopping.set).start()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: threading.Thread(target=lifecycle.stopping.set).start())
+        signal.signal(number, stop)
     try:
         # The matrices are small: more threads would only spin, and take the cores that other scorers need.
         with threadpool_limits(1), watch.running() as thread:

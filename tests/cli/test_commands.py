@@ -151,3 +151,11 @@ def test_training_with_other_features_warns_that_running_scorers_will_not_follow
     given = ("train", pets_file, "--label", "pet", "--store", "store", "--teacher", "linear")
     assert "other features" not in run(*given).err
     assert "other features" in run(*given, "--drop", "coat").err
+
+
+def test_recall_is_not_shown_where_no_decision_names_a_class(run, pets_file):
+    costs = "--rule", "maximin", "--costs", '{"keep": {"cat": 0, "*": 9}, "rehome": {"*": 1}}'
+    command = "evaluate", pets_file, "--label", "pet", "--store", "store", "--json"
+    by_belief, by_cost = (json.loads(run(*command, *flags).out) for flags in ((), costs))
+    assert 0.5 < by_belief["by_class"]["cat"]["recall"] <= by_belief["by_class"]["cat"]["coverage"]
+    assert by_cost["by_class"]["cat"]["recall"] is None
