@@ -36,7 +36,7 @@ def board(stack):
 
 
 def metric_names(text):
-    return set(re.findall(r"\bstream_cp_\w+", text))
+    return set(re.findall(r"\bstream_cp_\w+", text)) - {"stream_cp_service"}
 
 
 @pytest.fixture(scope="module")

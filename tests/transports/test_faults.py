@@ -217,6 +217,6 @@ def test_a_record_that_the_topic_refuses_fails_the_commit(rig, admin, fenced):
     admin.alter_configs([ConfigResource("topic", rig.sink, {"max.message.bytes": "1000"})])
     until(lambda: setting(admin, rig.sink, "max.message.bytes") == "1000")
     writer = rig.writer(fenced=fenced)
-    with pytest.raises(UserError, match="refused a request"):  # noqa: PT012
+    with pytest.raises(UserError, match="refused records for their size"):  # noqa: PT012
         writer.send([Record(rig.sink, bytes(5000))])
         writer.commit()
