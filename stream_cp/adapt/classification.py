@@ -9,7 +9,7 @@ from stream_cp.maths.scores import SCORE_LIMIT
 from stream_cp.model.decider import Decider
 from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.model.schema import class_indices
-from stream_cp.model.spelling import respellings
+from stream_cp.model.spelling import as_classes, respellings
 
 _QUARTERS = tuple(f"events with credibility {low:.2f} to {low + 0.25:.2f}" for low in (0, 0.25, 0.5, 0.75))
 
@@ -20,6 +20,7 @@ class Classification:
 
     def judge(self, observations: Observations, labels: Texts) -> Outcomes:
         decider = self._decider
+        labels = as_classes(labels, decider.classes)
         truth = class_indices(labels, decider.classes)
         known, at = truth >= 0, (np.arange(len(truth)), truth)
         p = observations.p / P_UNITS

@@ -17,7 +17,7 @@ from stream_cp.adapt.detectors import Baseline, Finding
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.model.observations import Observations
-from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.schema import Feature, Rows, Schema
 
 _BLOCK = 256
 """Events in a block. Hoeffding's bound then lets through a change that moves about a fifth of them."""
@@ -76,6 +76,10 @@ class Shares(Struct):
         return np.asarray(np.where(np.abs(shares - mean) > chance + _SPREADS * spread, shares - mean, 0))
 
 
+def _stride(feature: Feature) -> int:
+    return feature.width if feature.kind == "time" else -(-feature.width // _VECTOR_ELEMENTS)
+
+
 @lru_cache(4)
 def _watched(schema: Schema) -> tuple[list[int], list[str]]:
     """The numeric columns to watch; and their features' names, followed by those of the category features."""
@@ -83,7 +87,7 @@ def _watched(schema: Schema) -> tuple[list[int], list[str]]:
         (column, feature.name)
         for feature, span in schema.layout()
         if feature.kind != "category"
-        for column in range(span.start, span.stop, -(-feature.width // _VECTOR_ELEMENTS))
+        for column in range(span.start, span.stop, _stride(feature))
     ]
     return [column for column, _ in numeric], [name for _, name in numeric] + schema.category_names
 
@@ -108,12 +112,16 @@ class ShiftDetector(Struct):
     """The features that were out of range at the latest alarm, each with the share of events that moved."""
     missing: tuple[str, ...] = ()
     """Those among them that went missing."""
+    times: tuple[str, ...] = ()
+    """The time features. These always move, so they are watched only for going missing."""
 
     @classmethod
     def start(cls, schema: Schema) -> Self:
         columns, names = _watched(schema)
         first = np.zeros((0, len(columns))), np.zeros((0, len(schema.category_names)), object)
-        return cls(Shares.start(len(names)), Shares.start(1), np.array(columns, np.int64), names, *first)
+        times = tuple(feature.name for feature in schema.features if feature.kind == "time")
+        shares = Shares.start(len(names)), Shares.start(1)
+        return cls(*shares, np.array(columns, np.int64), names, *first, times=times)
 
     def watches(self, schema: Schema) -> bool:
         return _watched(schema) == (self.columns.tolist(), self.names)
@@ -180,6 +188,7 @@ class ShiftDetector(Struct):
             ordered, present = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
             ranks = np.outer(_QUANTILES, present).astype(np.intp)
             self.cuts = np.take_along_axis(ordered, ranks, axis=0).T
+            self.cuts[np.isin(self.names[: len(self.columns)], self.times)] = np.inf
             counters = (Counter[str | None](column) for column in categories.T)
             common = ([value for value, _ in counter.most_common(_INDICATORS - 1)] for counter in counters)
             padded = [(values + [None] * _INDICATORS)[:_INDICATORS] for values in common]

@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
+from datetime import time as time_of_day
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeVar
@@ -40,13 +41,15 @@ def builtin(value: Any) -> Any:
         # A pandas row goes by its names, if it has any.
         value = value.to_dict() if all(isinstance(key, str) for key in value.index) else value.tolist()
         return builtin(value)
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [builtin(item) for item in value]
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    return str(value) if isinstance(value, date | Decimal | UUID) else value
+    return str(value) if isinstance(value, date | time_of_day | Decimal | UUID) else value
 
 
 def as_in_json(result: msgspec.Struct) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import msgspec
@@ -18,10 +18,15 @@ from stream_cp.maths.belief import Normalisation
 from stream_cp.maths.decisions import CostRule
 from stream_cp.maths.scores import ScoreName
 from stream_cp.model.decider import Verdicts, check_policy
+from stream_cp.model.teachers.own import Own
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe, StudentKind
+from stream_cp.settings.tables import Columns
 from stream_cp.store.store import Store
+from stream_cp.tables.inference import candidates
 from stream_cp.tables.suspicions import suspicions
+from stream_cp.teachers.adoption import Request, adopt_for_table
+from stream_cp.teachers.choice import TeacherChoice
 from stream_cp.training.train import train
 
 Ids = Iterable[str | int] | None
@@ -30,9 +35,10 @@ Ids = Iterable[str | int] | None
 class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Fits a teacher, distils it and calibrates the student, as `stream-cp train` does.
 
-    `teacher` is a name, a scikit-learn style classifier or a river one. The other parameters are the flags of
-    `train`; `nonconformity` is `--score` and `random_state` is `--seed`. Those from `delta` on are read when
-    predicting, so they can change without another fit. Columns of results follow `classes_`.
+    `teacher` is a name, a path, or a scikit-learn style or river classifier. The other parameters are the flags of
+    `train`; `nonconformity` is `--score` and `random_state` is `--seed`. Those from `delta` to
+    `min_credibility` are read when predicting, so they can change without another fit.
+    Columns of results follow `classes_`.
     """
 
     classes_: NDArray[Any]
@@ -56,6 +62,8 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         review_cost: float | None = None,
         pessimism: float = 0.5,
         min_credibility: float = 0.0,
+        classes: Sequence[Any] | None = None,
+        trust_pickle: bool = False,
     ) -> None:
         self.teacher = teacher
         self.student = student
@@ -73,23 +81,45 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.review_cost = review_cost
         self.pessimism = pessimism
         self.min_credibility = min_credibility
+        self.classes = classes
+        self.trust_pickle = trust_pickle
 
-    def fit(self, X: Any, y: ArrayLike, *, calibration: tuple[Any, ArrayLike] | None = None) -> Self:
-        """`calibration` is the rows and labels to calibrate on. A fitted teacher needs them, and must not know them."""
-        own = inputs.own_teacher(self.teacher)
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        calibration: tuple[Any, ArrayLike] | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`calibration` is the rows and labels to calibrate on. A fitted teacher needs them, and must not know them.
+
+        Rows with one value in `groups`, such as a customer, stay on one side of every split.
+        """
+        is_name = inputs.own_teacher(self.teacher) is None and isinstance(self.teacher, str)
         given = {"score": self.nonconformity, "seed": self.random_state} | vars(self)
-        recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if own is None else None})
-        data, labels = inputs.labelled(self, X, y)
-        for warning in suspicions(data, flags=False):
-            warnings.warn(warning, stacklevel=2)
-        unseen, more = (None, {}) if calibration is None else inputs.labelled(self, *calibration, data.schema)
+        recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if is_name else None})
+        sample, found = inputs.sample(self, X, y, groups, reset=True), list[str]()
+        sample.check_classes()
+        unseen = None if calibration is None else inputs.sample(self, *calibration, reset=False)
         with arguments.errors_without_flags():
+            teacher = self._teacher(sample, unseen, not hasattr(X, "columns"), found.append)
+            schema = teacher.schema if isinstance(teacher, Own) else sample.schema()
+            data, policy = sample.labelled(schema), arguments.settings(Policy, vars(self))
+            for warning in suspicions(data, flags=False):
+                warnings.warn(warning, stacklevel=2)
             trained = train(
-                data, recipe, arguments.settings(Policy, vars(self)), calibration=unseen, teacher=own
+                data,
+                recipe,
+                policy,
+                calibration=unseen and unseen.labelled(schema),
+                teacher=teacher,
+                thorough=True,
             )
-        for warning in trained.warnings:
+        for warning in (*trained.warnings, *found):
             warnings.warn(arguments.without_flags(warning), stacklevel=2)
-        self.classes_, self._columns = inputs.classes(trained, more | labels)
+        labels = (unseen.own_labels if unseen else {}) | sample.own_labels
+        self.classes_, self._columns = inputs.classes(trained, labels)
         self._trained = trained
         return self
 
@@ -135,6 +165,26 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _teacher(
+        self, sample: inputs.Sample, unseen: inputs.Sample | None, is_array: bool, warn: Callable[[str], None]
+    ) -> Any | None:
+        names = self.classes
+        if names is not None and not isinstance(names, str):
+            names = [arguments.name(name, "a class") for name in names]
+        choice = TeacherChoice.of(self.teacher, names, self.trust_pickle)
+        if choice.fitted is None or unseen is None:
+            return choice.for_training
+        request = Request(
+            table=sample.table,
+            labels=sample.labels,
+            calibration=unseen.table,
+            calibration_labels=unseen.labels,
+            columns=candidates(sample.table, Columns()),
+            is_array=is_array,
+            warn=warn,
+        )
+        return adopt_for_table(choice, request)
 
     def _predictor(self) -> Predictor:
         check_is_fitted(self)

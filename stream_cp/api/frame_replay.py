@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -26,14 +25,13 @@ from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, TableFormat
 from stream_cp.settings.tracking import Tracking
-from stream_cp.tables.frames import flattened
-from stream_cp.tables.table import Source, Table
+from stream_cp.tables.table import Table
 
 _GROUPS = (
     *(Columns, Replaying, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
     *(Monitoring, Tracking, Repair, TableFormat),
 )
-_ONLY_FOR_FILES = ("separator", "header", "skip_rows", "encoding")
+_ONLY_FOR_FILES = ("separator", "header", "skip_rows", "encoding", "sheet")
 _NAME = "the data frame"
 
 
@@ -63,8 +61,7 @@ def replay(frame: Any, label: str | int, **settings: Any) -> ReplayResult:
             if pair is None
             else records.table("calibration", *records.labelled_records(pair), str(label))
         )
-        source = Source(_NAME, given[TableFormat], "row")
-        table = Table(flattened(frame, _NAME), source, np.arange(1, len(frame) + 1))
+        table = Table.from_frame(frame, _NAME, given[TableFormat])
         result = _replay(table, given, Caller(own, unseen, found.append, shows_progress=False))
     for warning in found:
         warnings.warn(arguments.without_flags(warning), stacklevel=2)

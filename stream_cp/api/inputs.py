@@ -1,7 +1,8 @@
 """An estimator's `X`, `y` and teacher, checked as scikit-learn would and read as a table would be."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,35 +13,64 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d, vali
 
 from stream_cp.api.arguments import name
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Ints
+from stream_cp.maths.arrays import Ints, Texts
 from stream_cp.model.schema import MAX_CLASSES, Labelled, Rows, Schema
-from stream_cp.model.teachers.own import Own
+from stream_cp.model.spelling import one_spelling
+from stream_cp.model.teachers.raw import as_value
+from stream_cp.model.teachers.trust import check_classifier
 from stream_cp.settings.tables import Columns
-from stream_cp.tables.inference import infer_schema
+from stream_cp.tables.column import Column
+from stream_cp.tables.inference import STRAY_SHARE, infer_schema
 from stream_cp.tables.table import Table
+from stream_cp.tables.times import holds_times
 from stream_cp.training.train import Trained
 
-_TEXT_TYPES = (pd.CategoricalDtype, pd.StringDtype, pl.Categorical, pl.Enum, pl.String)
+_CATEGORY_TYPES = (pd.CategoricalDtype, pl.Categorical, pl.Enum)
 
 
 def own_teacher(teacher: Any) -> Any | None:
     """The teacher if it is an object, and None if it is a name."""
-    if isinstance(teacher, str):
+    if isinstance(teacher, str | os.PathLike):
         return None
-    if isinstance(teacher, type) or not any(
-        hasattr(teacher, m) for m in ("predict_proba", "predict_proba_one")
-    ):
+    try:
+        check_classifier(teacher)
+    except UserError:
         raise UserError(
-            f"a teacher is a name, or an object with predict_proba or predict_proba_one, not {teacher!r}"
-        )
+            "a teacher is a name, a path, or an object with predict_proba, decision_function or predict_proba_one, "
+            f"not {teacher!r}"
+        ) from None
     return teacher
 
 
-def labelled(
-    estimator: Any, X: Any, y: ArrayLike, schema: Schema | None = None
-) -> tuple[Labelled, dict[str, Any]]:
-    """The rows, and the user's label for each class name. Without a schema, they set the estimator's features."""
-    frame = _frame(estimator, X, reset=schema is None)
+class Sample(NamedTuple):
+    """`X` and `y`, before it is settled which features they have."""
+
+    table: Table
+    labels: Texts
+    own_labels: dict[str, Any]
+    """The user's label for each class name."""
+    types: dict[str, Any]
+    """The type of each column in `X`."""
+    groups: Texts | None = None
+
+    def labelled(self, schema: Schema) -> Labelled:
+        return Labelled(schema, self.table.rows(schema), self.labels, self.groups)
+
+    def check_classes(self) -> None:
+        if not 2 <= (count := len(self.own_labels)) <= MAX_CLASSES:
+            raise UserError(f"y holds {count:,} class(es), and a model takes from 2 to {MAX_CLASSES:,}")
+
+    def schema(self) -> Schema:
+        """A column of text is a category even if it holds digits, unless it holds times or amounts."""
+        text = (name for name, kind in self.types.items() if isinstance(kind, pd.StringDtype | pl.String))
+        chosen = (name for name, kind in self.types.items() if isinstance(kind, _CATEGORY_TYPES))
+        plain_text = (name for name in text if not _holds_values(self.table.column(name)))
+        return infer_schema(self.table, Columns(category=(*chosen, *plain_text)))
+
+
+def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: bool) -> Sample:
+    """With `reset`, these rows set the columns that the estimator expects."""
+    frame = _frame(estimator, X, reset=reset)
     labels = column_or_1d(y, warn=True)
     check_consistent_length(frame, labels)
     if (missing := pd.isna(labels)).any():
@@ -55,16 +85,20 @@ def labelled(
     names = [name(label, "a label") for label in distinct]
     if len(set(names)) < len(names):
         raise UserError("two labels in y differ only in the spaces around them; strip those")
-    table = Table.from_frame(frame, "X")
-    if schema is None:
-        if not 2 <= len(names) <= MAX_CLASSES:
-            raise UserError(f"y holds {len(names):,} class(es), and a model takes from 2 to {MAX_CLASSES:,}")
-        typed = zip(frame.columns, frame.dtypes, strict=True)
-        schema = infer_schema(
-            table, Columns(category=tuple(c for c, t in typed if isinstance(t, _TEXT_TYPES)))
-        )
-    data = Labelled(schema, table.rows(schema), np.array(names, dtype=object)[positions])
-    return data, dict(zip(names, distinct, strict=True))
+    if groups is not None:
+        check_consistent_length(frame, groups := column_or_1d(groups))
+        groups = np.array([None if pd.isna(each) else str(each) for each in groups], dtype=object)
+    return Sample(
+        Table.from_frame(frame, "X"),
+        one_spelling(np.array(names, dtype=object)[positions]),
+        dict(zip(names, distinct, strict=True)),
+        dict(zip(frame.columns, frame.dtypes, strict=True)),
+        groups,
+    )
+
+
+def _holds_values(column: Column) -> bool:
+    return holds_times(column, STRAY_SHARE) or (bool(column.amounts()) and not column.readings()[1].any())
 
 
 def rows(estimator: Any, X: Any, schema: Schema) -> Rows:
@@ -74,11 +108,9 @@ def rows(estimator: Any, X: Any, schema: Schema) -> Rows:
 def classes(trained: Trained, labels: Mapping[str, Any]) -> tuple[NDArray[Any], Ints]:
     """The user's labels in their own order, and the model's column for each."""
     names = trained.model.classes
-    if isinstance(teacher := trained.fitted, Own):
-        # A fitted teacher may know classes that these rows lack.
-        taught = zip(teacher.columns, teacher.estimator.classes_, strict=True)
-        labels = {names[column]: label for column, label in taught} | dict(labels)
-    own = np.array([labels.get(name, name) for name in names])
+    # A fitted teacher may know classes that these rows lack.
+    as_text = any(isinstance(label, str) for label in labels.values())
+    own = np.array([labels.get(name, name if as_text else as_value(name)) for name in names])
     columns = own.argsort()
     return own[columns].astype(object) if own.dtype.kind == "U" else own[columns], columns
 

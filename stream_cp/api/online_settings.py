@@ -5,7 +5,6 @@ from typing import Any
 
 from stream_cp.api import arguments, inputs
 from stream_cp.errors import UserError
-from stream_cp.model.teachers.own import is_fitted
 from stream_cp.model.teachers.trust import is_factory
 from stream_cp.settings.commands import Replaying
 from stream_cp.settings.given import Given
@@ -16,7 +15,9 @@ from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns
 from stream_cp.settings.tracking import Tracking
+from stream_cp.teachers.choice import is_path
 from stream_cp.training.fit_teacher import find_classifier
+from stream_cp.training.own_teacher import is_fitted
 
 _GROUPS = (Policy, Recipe, Replaying, Columns, Output, Monitoring, Tracking, Repair)
 _ONLY_IN_REPLAY = {
@@ -35,11 +36,15 @@ def checked(settings: Mapping[str, Any], teacher: Any, *, has_calibration: bool)
     for name in settings.keys() & _ONLY_IN_REPLAY:
         raise UserError(f'"{name}" is a setting of replay, and not of the estimator: {_ONLY_IN_REPLAY[name]}')
     own = inputs.own_teacher(teacher)
+    if is_path(teacher):
+        raise UserError(
+            f"this estimator takes no file as its teacher; load {teacher} yourself, and pass the classifier"
+        )
     if own is None and not is_factory(teacher):
         with arguments.errors_without_flags():
             find_classifier(teacher)
     # Whether a river classifier has learnt anything shows only once there are rows to ask it about.
-    if hasattr(own, "predict_proba") and is_fitted(own) and not has_calibration:
+    if own is not None and not hasattr(own, "predict_proba_one") and is_fitted(own) and not has_calibration:
         raise UserError(
             "this teacher is already fitted and may have seen the warm-up's rows; "
             "give labelled rows that it never saw, as calibration=(X, y)"

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.maths.arrays import Floats
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.schema import Feature, Labelled, Schema
+from stream_cp.model.spelling import one_spelling, renamed
+from stream_cp.model.teachers.own import Own
 from stream_cp.reports.terminal import progress
 from stream_cp.settings.commands import Logged, OwnTeacher
 from stream_cp.settings.given import Given
@@ -20,9 +22,11 @@ from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.tables import Columns, TableFormat
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
-from stream_cp.tables.inference import infer_schema, labelled
+from stream_cp.tables.inference import candidates, check_classes, infer_schema, labelled, with_labels
 from stream_cp.tables.suspicions import label_mismatch, suspicions
 from stream_cp.tables.table import Table
+from stream_cp.teachers.adoption import Request, adopt_for_table
+from stream_cp.teachers.choice import TeacherChoice
 from stream_cp.training.calibrate import calibrate
 from stream_cp.training.quality import calibration_warnings
 from stream_cp.training.train import Trained, train
@@ -38,11 +42,8 @@ class Caller:
     calibration: Table | None = None
     warn: Callable[[str], None] = log.warning
     shows_progress: bool = True
-
-
-def renamed(labels: Texts, given: Given) -> Texts:
-    names = given[LabelMap].label_map
-    return np.array([names.get(label, label) for label in labels.tolist()], dtype=object)
+    thorough: bool = False
+    """Whether to distil thoroughly. A stream's first model is soon refreshed, so a replay does not."""
 
 
 def with_silence(table: Table, given: Given) -> Table:
@@ -54,7 +55,7 @@ def with_silence(table: Table, given: Given) -> Table:
 def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:
     columns = given[Columns]
     data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema)
-    return replace(data, labels=renamed(data.labels, given))
+    return replace(data, labels=one_spelling(renamed(data.labels, given[LabelMap].label_map)))
 
 
 def train_and_promote(
@@ -63,21 +64,26 @@ def train_and_promote(
     """Trains on a table, but for the columns to `ignore`, and makes the result live."""
     own, table = given[OwnTeacher], with_silence(table, given)
     logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
-    data = labelled_rows(table, given, None, [*ignore, *logged_columns.values()])
+    unseen = read_table(own.calibration, given[TableFormat]) if own.calibration else caller.calibration
+    table, unseen = (
+        with_labels(table, given[Columns]),
+        unseen and with_labels(with_silence(unseen, given), given[Columns]),
+    )
+    teacher = None if logged_columns else _teacher(table, unseen, given, ignore, caller)
+    schema = teacher.schema if isinstance(teacher, Own) else None
+    data = labelled_rows(table, given, schema, [*ignore, *logged_columns.values()])
     for warning in suspicions(data):
         caller.warn(warning)
-    unseen = read_table(own.calibration, given[TableFormat]) if own.calibration else caller.calibration
-    calibration = None if unseen is None else labelled_rows(with_silence(unseen, given), given, data.schema)
-    logged = (
-        (list(logged_columns), _logged(table, given, logged_columns.values())) if logged_columns else None
-    )
+    calibration = None if unseen is None else labelled_rows(unseen, given, data.schema)
+    logged = (list(logged_columns), _logged(table, logged_columns.values())) if logged_columns else None
     with _steps(caller.shows_progress) as step:
         trained = train(
             data,
             given[Recipe],
             given[Policy],
             calibration=calibration,
-            teacher=caller.teacher,
+            teacher=teacher,
+            thorough=caller.thorough,
             logged=logged,
             progress=step,
         )
@@ -116,6 +122,32 @@ def calibrate_logged(table: Table, store: Store, given: Given) -> Bundle:
     return bundle
 
 
+def _teacher(
+    table: Table, unseen: Table | None, given: Given, ignore: Iterable[str], caller: Caller
+) -> object | None:
+    """What to train with in place of the recipe's teacher, if anything."""
+    columns, own = given[Columns], given[OwnTeacher]
+    choice = TeacherChoice.of(
+        given[Recipe].teacher if caller.teacher is None else caller.teacher, own.classes, own.trust_pickle
+    )
+    if choice.fitted is None or unseen is None:
+        return choice.for_training
+    check_classes(table.name, table.column(label := str(columns.label)))
+    labels, more = (
+        one_spelling(renamed(each.texts(label), given[LabelMap].label_map)) for each in (table, unseen)
+    )
+    request = Request(
+        table=table,
+        labels=labels,
+        calibration=unseen,
+        calibration_labels=more,
+        columns=candidates(table, columns, ignore),
+        categories={table.column(name).name for name in columns.category},
+        warn=caller.warn,
+    )
+    return adopt_for_table(choice, request)
+
+
 @contextmanager
 def _steps(shown: bool) -> Iterator[Callable[[str], None]]:
     """Gives a function to call with the name of each step of the work."""
@@ -146,6 +178,5 @@ def _logged_columns(table: Table, prefix: str) -> dict[str, str]:
     return found
 
 
-def _logged(table: Table, given: Given, columns: Iterable[str]) -> Floats:
-    has_label = [label is not None for label in table.texts(str(given[Columns].label)).tolist()]
-    return np.column_stack([table.column(name).numbers() for name in columns])[has_label]
+def _logged(table: Table, columns: Iterable[str]) -> Floats:
+    return np.column_stack([table.column(name).numbers() for name in columns])

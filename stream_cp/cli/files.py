@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,7 +74,7 @@ def report_draft(data: str, given: Given) -> Iterator[Path | None]:
 @click.argument("data")
 def train(data: str, given: Given) -> None:
     """Fit, distil and calibrate a model, and make it live."""
-    from stream_cp.api.training import train_and_promote
+    from stream_cp.api.training import Caller, train_and_promote
     from stream_cp.reports import evaluation_text as text
     from stream_cp.reports.evaluation import Trial, evaluate
     from stream_cp.reports.terminal import say
@@ -81,7 +82,17 @@ def train(data: str, given: Given) -> None:
     from stream_cp.tables.files import read_table
 
     store = Store(given[StoreAt].store)
-    bundle, trained = train_and_promote(read_table(data, given[TableFormat]), store, given)
+    # The warnings wait, so that the first line can be the one that matters most.
+    warnings: list[str] = []
+    try:
+        caller = Caller(warn=warnings.append, thorough=True)
+        bundle, trained = train_and_promote(read_table(data, given[TableFormat]), store, given, (), caller)
+        if trained.guessing and not given[AsJson].json:
+            warnings.remove(trained.guessing)
+            click.secho(trained.guessing, fg="red", bold=True)
+    finally:
+        for warning in warnings:
+            log.warning("%s", warning)
     rows, exact = trained.held_out, None if trained.exact is trained.model else trained.exact
     result = evaluate(
         Trial.run(
@@ -95,11 +106,15 @@ def train(data: str, given: Given) -> None:
     text.print_schema(bundle.model.schema)
     text.print_training(bundle.manifest)
     say()
-    say(f"On {len(rows):,} {'held-out' if trained.held_out_is_unseen else 'validation'} rows:", "bold")
+    say(f"On {len(rows):,} {trained.measured_on} rows:", "bold")
+    if trained.measured_on == "calibration":
+        say(
+            "The calibration was made from these, so their coverage is as promised. `evaluate` tests it on others."
+        )
     return text.print_evaluation(result)
 
 
-@command(StoreAt, Version, Columns, Policy, Output, OutputFile, TableFormat)
+@command(StoreAt, Version, Columns, Policy, Output, OutputFile, TableFormat, without=("group",))
 @click.argument("data")
 def predict(data: str, given: Given) -> None:
     """Predict each row of a file, in order, as JSON Lines."""
@@ -120,11 +135,12 @@ def predict(data: str, given: Given) -> None:
             done += len(table)
 
 
-@command(Columns, StoreAt, Version, Policy, LabelMap, AsJson, Report, TableFormat)
+@command(Columns, StoreAt, Version, Policy, LabelMap, AsJson, Report, TableFormat, without=("group",))
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
     """Measure coverage, set size and decisions on labelled rows."""
     from stream_cp.api.training import labelled_rows, with_silence
+    from stream_cp.model.spelling import as_classes
     from stream_cp.reports import evaluation, evaluation_text
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
@@ -139,6 +155,7 @@ def evaluate(data: str, given: Given) -> None:
         rows = labelled_rows(table, given, bundle.model.schema)
         if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
             raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
+        rows = replace(rows, labels=as_classes(rows.labels, bundle.model.classes))
         if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
             if set(rows.labels.tolist()).isdisjoint(bundle.model.classes):
                 raise UserError(mismatch)
@@ -167,7 +184,14 @@ def evaluate(data: str, given: Given) -> None:
 
 
 @command(
-    Columns, Logged, StoreAt, Recipe, Policy, LabelMap, TableFormat, without=("teacher", "student", "ordered")
+    Columns,
+    Logged,
+    StoreAt,
+    Recipe,
+    Policy,
+    LabelMap,
+    TableFormat,
+    without=("teacher", "student", "ordered", "group"),
 )
 @click.argument("data")
 def calibrate(data: str, given: Given) -> None:

@@ -24,6 +24,7 @@ from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.histogram import FadingHistogram
 from stream_cp.model.draws import Salt, hashes, to_uniform
 from stream_cp.model.observations import Observations
+from stream_cp.model.spelling import renamed
 from stream_cp.settings.labels import Monitoring
 
 _DELAY_MEMORY = 50_000
@@ -125,9 +126,8 @@ class Join:
         arrived = np.maximum(labels.times, max(now, labels.observed_until))
         if len(arrived):
             self.state.label_age = float((arrived - labels.times).min())
-        keys, names, sampling = hashes(labels.ids, Salt.SAMPLE), labels.names, self.state.sampling
-        if renamed := self.settings.label_map:
-            names = np.array([renamed.get(name, name) for name in names.tolist()], dtype=object)
+        keys, sampling = hashes(labels.ids, Salt.SAMPLE), self.state.sampling
+        names = renamed(labels.names, self.settings.label_map)
         no_event, draws = self._match(keys, names, labels.times, now), to_uniform(keys)
         early, kept = np.flatnonzero(no_event & (draws < sampling.share)), 0
         while kept < len(early) and not Sampling.is_full(self._used_share()):

@@ -12,7 +12,10 @@ from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 
 FORMAT = 2
-"""The newest format that this release reads. In format 2, a student's trees are plain arrays.
+"""The newest format that this release reads.
+
+In format 2, a student's trees are plain arrays, a user's classifier is stored with the form of its inputs, and a
+feature can be a time.
 
 A bundle carries the lowest format whose scorers can serve it, so that they can run beside newer ones in an upgrade.
 """

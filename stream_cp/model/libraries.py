@@ -9,7 +9,7 @@ from importlib import metadata
 from stream_cp.errors import UserError
 
 _RECORDED = ("stream-cp", "numpy", "scikit-learn", "skops", "river")
-_RECORDED_IF_LOADED = ("lightgbm",)
+_RECORDED_IF_LOADED = ("lightgbm", "xgboost", "onnxruntime")
 
 
 @cache
@@ -35,7 +35,7 @@ def compare_versions(stored: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def opening(what: str) -> Iterator[None]:
+def opening(what: str, failure: str = "cannot be opened") -> Iterator[None]:
     """Around another library's work on stored bytes. What another version wrote can make it raise anything."""
     try:
         yield
@@ -43,7 +43,7 @@ def opening(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())
-        raise UserError(f"{what} cannot be opened ({type(error).__name__}: {cause[:300]})") from error
+        raise UserError(f"{what} {failure} ({type(error).__name__}: {cause[:300]})") from error
 
 
 def _listed(versions: Mapping[str, str | None]) -> str:

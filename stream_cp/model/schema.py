@@ -9,6 +9,9 @@ import msgspec
 import numpy as np
 
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
+from stream_cp.model.amounts import DecimalMark
+from stream_cp.model.spelling import as_classes
+from stream_cp.model.times import DateOrder
 
 MAX_FEATURES = 10_000
 """Counting each element of a vector."""
@@ -19,11 +22,17 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One named input. True and false are the numbers 1 and 0."""
+    """One named input. True and false are the numbers 1 and 0, and a time is the numbers of `times.PARTS`."""
 
     name: str
-    kind: Literal["number", "category", "vector"]
+    kind: Literal["number", "category", "vector", "time"]
     width: int = 1
+    decimal: DecimalMark | None = None
+    """The decimal mark that its amounts had in training, if that was a comma."""
+    date_order: DateOrder | None = None
+    """How its dates such as 01/02/2024 were read in training."""
+    not_missing: tuple[str, ...] = ()
+    """Those of `MISSING` that are categories here, because a fitted teacher knows them as such."""
 
 
 class Schema(msgspec.Struct, frozen=True):
@@ -38,6 +47,11 @@ class Schema(msgspec.Struct, frozen=True):
     @property
     def category_names(self) -> list[str]:
         return [feature.name for feature in self.features if feature.kind == "category"]
+
+    @property
+    def needs_format_2(self) -> bool:
+        """Whether a scorer of bundle format 1 would read these features wrongly, or not at all."""
+        return any(each.kind == "time" or each.decimal or each.not_missing for each in self.features)
 
     def layout(self) -> Iterator[tuple[Feature, slice]]:
         """Each feature with its columns: in `Rows.categories` for a category, else in `Rows.numbers`."""
@@ -80,15 +94,19 @@ class Labelled:
     schema: Schema
     rows: Rows
     labels: Texts
+    groups: Texts | None = None
+    """Rows with one value stay on one side of a split."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, which: slice | Ints | Bools) -> "Labelled":
-        return Labelled(self.schema, self.rows[which], self.labels[which])
+        groups = None if self.groups is None else self.groups[which]
+        return Labelled(self.schema, self.rows[which], self.labels[which], groups)
 
 
 def class_indices(labels: Texts, classes: Sequence[str]) -> Ints:
     """Each label's position among the classes, or -1 for a class that is not among them."""
     position = {name: index for index, name in enumerate(classes)}
-    return np.fromiter(map(position.get, labels.tolist(), repeat(-1)), np.intp, len(labels))
+    names = as_classes(labels, classes).tolist()
+    return np.fromiter(map(position.get, names, repeat(-1)), np.intp, len(labels))

@@ -13,8 +13,9 @@ from stream_cp.model.model import Student
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.linear import Linear
+from stream_cp.model.teachers.online import Online
 from stream_cp.model.teachers.storing import load_teacher
-from stream_cp.model.teachers.trees import Trees
 from stream_cp.model.teachers.trust import is_factory
 from stream_cp.model.trees.ensemble import Ensemble
 from stream_cp.model.trees.fitted import copy_forest, forest_bounds
@@ -111,10 +112,10 @@ class PaperForest:
         return cls(encoder, Ensemble.load(forest, encoder.width))
 
 
-def holds_trees(student: Student) -> bool:
-    return isinstance(student, PaperForest) or (
-        isinstance(student, Exact) and isinstance(student.teacher, Trees)
-    )
+def needs_format_2(student: Student) -> bool:
+    if isinstance(student, Exact):
+        return not isinstance(student.teacher, Linear | Online)
+    return isinstance(student, PaperForest)
 
 
 def load_student(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Student:

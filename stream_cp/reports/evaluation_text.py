@@ -5,13 +5,14 @@ from stream_cp.model.schema import Schema
 from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
 from stream_cp.reports.terminal import between, figure, say, table
 
+_KINDS = {"number": "Numbers", "category": "Categories", "time": "Times", "vector": "Vectors"}
 _MOST_NAMES = 12
 _MOST_CLASSES = 30
 
 
 def print_schema(schema: Schema) -> None:
     rows = []
-    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("vector", "Vectors")):
+    for kind, title in _KINDS.items():
         features = [feature for feature in schema.features if feature.kind == kind]
         names = [f"{f.name} ({f.width})" if kind == "vector" else f.name for f in features]
         more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
@@ -32,6 +33,9 @@ def print_training(manifest: Manifest) -> None:
         speed = f"{quality['microseconds']:.1f} µs an event in batches, against {quality['exact_microseconds']:.1f}"
         sizes = f"raw set size {quality['set_size']:.2f}, against {quality['exact_set_size']:.2f}"
         rows.append(("Beside exact", f"{speed}; {sizes}"))
+        rows.append(
+            ("Top class", f"differs from the teacher's on {quality['top_class_differs']:.1%} of the rows")
+        )
     table(("", ""), rows, left=2)
 
 

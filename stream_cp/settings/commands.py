@@ -44,6 +44,12 @@ class OwnTeacher(Settings, frozen=True):
         str | None,
         Meta(description="A file of labelled rows that the teacher has never seen, to calibrate on."),
     ] = None
+    classes: Annotated[
+        str | None, Meta(description="A fitted teacher's classes in the order of its outputs, as A,B,C.")
+    ] = None
+    trust_pickle: Annotated[
+        bool, Meta(description="Open a --teacher file that is a pickle, which can run any code.")
+    ] = False
     probabilities: Annotated[
         str | None,
         Meta(

@@ -14,7 +14,10 @@ class Recipe(Settings, frozen=True):
     """Training"""
 
     teacher: Annotated[
-        str, Meta(description="auto, linear, forest, boosting, online, or pkg.mod:factory for your own.")
+        str,
+        Meta(
+            description="auto, linear, forest, boosting, online, a model's file or folder, or pkg.mod:factory."
+        ),
     ] = "auto"
     student: Annotated[
         StudentKind, Meta(description="`forest` is the paper's recipe; `exact` serves the teacher itself.")

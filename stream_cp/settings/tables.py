@@ -27,6 +27,7 @@ class TableFormat(Settings, frozen=True):
         Meta(description="How many lines lie above the table. By default, found from the file."),
     ] = None
     encoding: Annotated[str, Meta(description="The text encoding, such as cp1252 or utf-16.")] = "utf-8-sig"
+    sheet: Annotated[str | None, Meta(description="The sheet to read, if a workbook has several.")] = None
     missing: Annotated[
         tuple[str, ...], Meta(description="A feature value that means missing, besides empty, ? and NA.")
     ] = ()
@@ -42,5 +43,9 @@ class Columns(Settings, frozen=True):
     id: Annotated[str | None, Meta(description="The column that holds each row's id.")] = None
     drop: Annotated[tuple[str, ...], Meta(description="A column to leave out of the features.")] = ()
     category: Annotated[
-        tuple[str, ...], Meta(description="A column to read as categories, though it looks like numbers.")
+        tuple[str, ...],
+        Meta(description="A column to read as categories, though it looks like numbers or times."),
     ] = ()
+    group: Annotated[
+        str | None, Meta(description="Rows with one value in this column stay on one side of every split.")
+    ] = None

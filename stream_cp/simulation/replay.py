@@ -16,6 +16,7 @@ from stream_cp.adapt.status import Status
 from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.messages.predictions import Prediction, PredictionWriter
 from stream_cp.model.schema import class_indices
+from stream_cp.model.spelling import as_classes, renamed
 from stream_cp.settings.labels import Monitoring
 from stream_cp.simulation.loop import STEP_EVENTS, Loop, LoopSettings
 from stream_cp.simulation.stream import Stream
@@ -89,7 +90,8 @@ def replay(stream: Stream, store: Store, settings: LoopSettings = LoopSettings()
             features, ids = stream.rows[rows], stream.ids[rows]
             answers = loop.answer(features, ids, stream.times[rows])
             result.done, result.model, result.predictions = rows.stop, serving.version, write(answers)
-            truth[rows] = _true_classes(stream.labels[rows], result.predictions, settings.monitoring)
+            found = _true_classes(stream.labels[rows], result.predictions, settings.monitoring)
+            truth[rows] = as_classes(np.array(found, dtype=object), serving.model.classes)
             result.trace.fill(rows, serving, answers, truth[rows])
             result.never_updated.fill(rows, first, first(features, ids), truth[rows])
             result.alerts += [(rows.stop, alert) for alert in loop.turn(labels if labels.ids else None, now)]
@@ -108,8 +110,6 @@ def _step_events(stream: Stream) -> int:
 def _true_classes(labels: Texts, predictions: list[Prediction], settings: Monitoring) -> list[str | None]:
     predicted = settings.unlabelled == "predicted"
     return [
-        settings.label_map.get(label, label)
-        if label is not None
-        else (prediction.prediction if predicted else settings.silent_class)
-        for label, prediction in zip(labels.tolist(), predictions, strict=True)
+        label if label is not None else (prediction.prediction if predicted else settings.silent_class)
+        for label, prediction in zip(renamed(labels, settings.label_map).tolist(), predictions, strict=True)
     ]

@@ -20,7 +20,7 @@ from stream_cp.model.model import Model, Student
 from stream_cp.model.network import Network
 from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Rows
-from stream_cp.model.students import Exact, holds_trees, load_student
+from stream_cp.model.students import Exact, load_student, needs_format_2
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.storing import load_teacher, try_teacher
 from stream_cp.store.files import Files, UrlFiles
@@ -66,7 +66,7 @@ class Store:
                 parts[_TEACHER_CALIBRATION] = teacher_calibration.dump()
         manifest = Manifest(
             **said,
-            format=2 if holds_trees(model.student) else 1,
+            format=2 if needs_format_2(model.student) or model.schema.needs_format_2 else 1,
             version=version,
             created=self._clock(),
             classes=model.classes,

@@ -1,25 +1,20 @@
 """One column of a table, read as texts, categories, numbers or vectors. Every spelling of a value is here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
+from stream_cp.model.amounts import EITHER_MARK, SPELLING, Amount, DecimalMark, amount
 from stream_cp.model.schema import MAX_MAGNITUDE, MISSING
 from stream_cp.settings.tables import TableFormat
 
 NO_NUMBER = (*(marker.lower() for marker in MISSING), "none", "-", "--", "–", "—", ".")
 """In lower case. Among categories "None" and "-" mean something; among numbers they cannot."""
-
-EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-"""1.234 or 1,234: a little over one, or a little over a thousand."""
-SPELLING = {
-    "point": r"^[+-]?(\d*|[1-9]\d{0,2}([,'’ \xa0\u202f]\d{3})+)(\.\d*)?([eE][+-]?\d+)?$",
-    "comma": r"^[+-]?(\d*|[1-9]\d{0,2}([.'’ \xa0\u202f]\d{3})+)(,\d*)?([eE][+-]?\d+)?$",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +53,13 @@ class Column:
             )
         return cells.cast(pl.String).str.strip_chars().replace("", None).alias(self.name)
 
-    def categories(self) -> pl.Series:
-        texts = self.texts()
-        return texts.set(texts.is_in([*MISSING, *self.format.missing]).fill_null(False), None)
+    def categories(self, not_missing: Collection[str] = ()) -> pl.Series:
+        texts, markers = self.texts(), [marker for marker in MISSING if marker not in not_missing]
+        return texts.set(texts.is_in([*markers, *self.format.missing]).fill_null(False), None)
+
+    def amounts(self) -> dict[str, Amount]:
+        """The distinct cells that are sums of money or percentages."""
+        return {} if self.cells.dtype.is_numeric() else _amounts(self.texts().drop_nulls().unique())
 
     def readings(self) -> tuple[pl.Series, pl.Series]:
         """The cells as numbers, null where missing or unreadable, and which are the unreadable ones."""
@@ -80,7 +79,7 @@ class Column:
     def remedy(self, row: int) -> str:
         """What would make the row's unreadable cell a number."""
         cell = self.texts()[row : row + 1]
-        marks = [f"--decimal {mark}" for mark in SPELLING if _spelt(cell, mark).null_count() == 0]
+        marks = [f"--decimal {mark}" for mark in get_args(DecimalMark) if not _spelt(cell, mark).has_nulls()]
         if marks:
             return f"say which mark is the decimal one with {' or '.join(marks)}"
         return "correct it or remove its row, or name it with --missing if it marks a missing value"
@@ -145,11 +144,25 @@ def _readings(cells: pl.Series, format: TableFormat) -> tuple[pl.Series, pl.Seri
     return numbers, strays
 
 
-def _spelt(texts: pl.Series, mark: str | None) -> pl.Series:
-    """Numbers written with this decimal mark. With none known, 1,5 can be read but 1,500 cannot."""
+def _amounts(texts: pl.Series) -> dict[str, Amount]:
+    likely = texts.filter(texts.str.contains(r"[%\p{Sc}]|\b[A-Z]{3}\b") & texts.str.contains(r"\d"))
+    return {text: found for text in likely if (found := amount(text))}
+
+
+def _spelt(texts: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """Numbers and amounts that are written with this decimal mark."""
+    values = {text: found.value(mark) for text, found in _amounts(texts).items()}
+    numbers = _plain_numbers(texts, mark)
+    return (
+        numbers.fill_null(pl.Series([values.get(t) for t in texts], dtype=pl.Float64)) if values else numbers
+    )
+
+
+def _plain_numbers(texts: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """With no mark known, 1,5 can be read but 1,500 cannot."""
     if mark is None:
         doubtful = texts.str.contains(EITHER_MARK) & texts.str.contains(",")
-        return _spelt(texts, "point").fill_null(_spelt(texts, "comma")).set(doubtful, None)
+        return _plain_numbers(texts, "point").fill_null(_plain_numbers(texts, "comma")).set(doubtful, None)
     texts = texts.str.replace("−", "-")
     grouping = r"[,'’\s]" if mark == "point" else r"[.'’\s]"
     plain = texts.str.replace_all(grouping, "").str.replace(",", ".")

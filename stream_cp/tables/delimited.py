@@ -7,7 +7,7 @@ follows a space.
 import csv
 import logging
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import TextIO
 
 import msgspec
@@ -41,7 +41,10 @@ def delimited_tables(text: TextIO, name: str, format: TableFormat, batch_rows: i
     if title := "".join(head[: layout.skip]).strip(f" \r\n{layout.separator}"):
         log.warning("%s: skipped %r above the table; --skip-rows overrides this", name, title[:60])
     names = column_names(layout.header or [""] * layout.width, name)
-    source = Source(name, msgspec.structs.replace(format, decimal=layout.decimal), "line")
+    # pandas and R save a frame's index in the first columns, with no name above them.
+    unnamed = sum(1 for _ in takewhile(lambda cell: not cell, layout.header or ()))
+    found = msgspec.structs.replace(format, decimal=layout.decimal)
+    source = Source(name, found, "line", index=tuple(names[:unnamed]))
     records = _records(chain(head[layout.skip :], text), layout, skipped + layout.skip, name)
     header = next(records)[1] if layout.header else None
     # Files joined end to end repeat their header.

@@ -1,10 +1,12 @@
 """Rows written back as the `features` objects of events."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.times import as_datetime
 
 EXACT_INTEGERS = 2**53
 
@@ -23,6 +25,9 @@ def feature_records(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
             columns.append(
                 [None if gap else row for gap, row in zip(gaps, numbers[:, span].tolist(), strict=True)]
             )
+        elif feature.kind == "time":
+            seconds = rows.numbers[:, span.start].tolist()
+            columns.append([None if math.isnan(each) else as_datetime(each).isoformat() for each in seconds])
         else:
             columns.append(
                 (rows.categories if feature.kind == "category" else numbers)[:, span.start].tolist()

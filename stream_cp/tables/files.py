@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +15,14 @@ import polars as pl
 
 from stream_cp.errors import UserError
 from stream_cp.settings.tables import TableFormat
+from stream_cp.tables.arff import arff_tables, is_arff
 from stream_cp.tables.delimited import delimited_tables
 from stream_cp.tables.frames import flattened
 from stream_cp.tables.jsonl import json_keys, json_tables
 from stream_cp.tables.table import Source, Table
+from stream_cp.tables.workbook import workbook_tables
 
-KINDS = "CSV, TSV, JSON Lines or Parquet"
+KINDS = "CSV, TSV, JSON Lines, Parquet, ARFF or .xlsx"
 AS_FOUND = TableFormat()
 
 
@@ -48,8 +51,10 @@ def _tables(path: Path, format: TableFormat, batch_rows: int) -> Iterator[Table]
             magic = file.read(4)
         if magic == b"PAR1":
             yield from _parquet_tables(path, format, batch_rows)
-        elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise UserError(f"{path} is a workbook or a zip archive; save the table as {KINDS}")
+        elif magic == b"PK\x03\x04":
+            yield from workbook_tables(path, format, batch_rows)
+        elif magic == b"\xd0\xcf\x11\xe0":
+            raise UserError(f"{path} is an .xls workbook, or has a password; save the table as {KINDS}")
         else:
             yield from _text_tables(path, format, batch_rows, gzipped=magic.startswith(b"\x1f\x8b"))
     except (OSError, EOFError, zlib.error) as error:
@@ -65,7 +70,11 @@ def _text_tables(path: Path, format: TableFormat, batch_rows: int, gzipped: bool
     with _text(path, format.encoding, gzipped) as text:
         opening = "".join(text.read(4096).split())
         text.seek(0)
-        if opening.startswith(("{", "[{")) or ".jsonl" in path.suffixes:
+        declares_relation = is_arff(iter(text.readline, ""))
+        text.seek(0)
+        if declares_relation:
+            yield from arff_tables(text, Source(str(path), format, "row"), batch_rows)
+        elif opening.startswith(("{", "[{")) or ".jsonl" in path.suffixes:
             yield from json_tables(text, Source(str(path), format, "line", every_key), batch_rows)
         else:
             yield from delimited_tables(text, str(path), format, batch_rows)
@@ -88,8 +97,10 @@ def _text(path: Path, encoding: str, gzipped: bool) -> Iterator[TextIO]:
 
 
 def _parquet_tables(path: Path, format: TableFormat, batch_rows: int) -> Iterator[Table]:
-    source, start = Source(str(path), format, "row"), 1
     try:
+        saved = json.loads(pl.read_parquet_metadata(path).get("pandas", "{}")).get("index_columns", ())
+        index = tuple(name for name in saved if isinstance(name, str))
+        source, start = Source(str(path), format, "row", index=index), 1
         for frame in pl.scan_parquet(path, glob=False).collect_batches(chunk_size=batch_rows):
             if len(frame):
                 yield Table(flattened(frame, source.name), source, np.arange(start, start + len(frame)))

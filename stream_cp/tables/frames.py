@@ -49,7 +49,7 @@ def _leaves(cells: pl.Series, name: str, taken: set[str]) -> Iterator[pl.Series]
     elif cells.dtype in (pl.Binary, pl.Object) or (
         isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_numeric()
     ):
-        cells = pl.Series([_text(value) for value in cells.to_list()], dtype=pl.String)
+        cells = pl.Series([cell_text(value) for value in cells.to_list()], dtype=pl.String)
     yield cells.alias(name)
 
 
@@ -58,17 +58,17 @@ def _from_pandas(values: Any) -> pl.Series:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM":
         array = values.to_numpy()
         return pl.Series(array.astype(f"{array.dtype.kind}8[us]") if array.dtype.kind in "mM" else array)
-    cells = [None if gap else _text(value) for value, gap in zip(values, values.isna(), strict=True)]
+    cells = [None if gap else cell_text(value) for value, gap in zip(values, values.isna(), strict=True)]
     return pl.Series(cells, dtype=pl.String)
 
 
-def _text(value: object) -> str | None:
+def cell_text(value: object) -> str | None:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, bool | dict):
         return json.dumps(value, default=str)
     if isinstance(value, list | tuple):
-        return f"[{','.join(_text(item) or 'null' for item in value)}]"
+        return f"[{','.join(cell_text(item) or 'null' for item in value)}]"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float):

@@ -7,37 +7,62 @@ from collections.abc import Iterable
 import polars as pl
 
 from stream_cp.errors import UserError
+from stream_cp.model.amounts import PERCENT
 from stream_cp.model.schema import MAX_CLASSES, MAX_FEATURES, Feature, Labelled, Schema
+from stream_cp.model.spelling import one_spelling
+from stream_cp.model.times import PARTS
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.table import Table
+from stream_cp.tables.times import date_order, holds_times
 
 log = logging.getLogger(__name__)
 
 DRESSED_NUMBER = r"^[(+−-]*\p{Sc}?\s?[+−-]?\d+([,.'\s]\d{3})*([.,]\d+)?\s?[%\p{Sc}]?[)-]?$"
 """Such as $5, 12% or 1,234: meant as a number, whether or not it can be read as one."""
 VECTOR = r"^\[\s*(-?[.\d]+([eE][+-]?\d+)?|null|NaN|true|false)[,\s\]]"
+SAVED_INDEX = r"Unnamed: 0(\.\d+)*|__index_level_\d+__"
+"""What pandas calls an index without a name, once it has been through a file."""
 STRAY_SHARE = 0.05
 FEW_VALUES = 10
 
 
 def infer_schema(table: Table, columns: Columns, ignore: Iterable[str] = ()) -> Schema:
-    """Every column is a feature but the label, the id, those dropped and those in `ignore`."""
-    named = (columns.label, columns.id, *columns.drop, *ignore)
-    left_out = {table.column(name).name for name in named if name is not None}
     forced = {table.column(name).name for name in columns.category}
-    kept = [table.column(name) for name in table.columns if name not in left_out]
-    kept = [column for column in kept if not _is_margin(column)]
-    if not kept:
+    kept = [column for column in candidates(table, columns, ignore) if not is_saved_index(table, column)]
+    return schema_of(
+        table, (Feature(c.name, "category") if c.name in forced else infer(c) for c in kept), len(kept)
+    )
+
+
+def candidates(table: Table, columns: Columns, ignore: Iterable[str] = ()) -> list[Column]:
+    """Every column but the label, the id, the group, those dropped and those in `ignore`."""
+    named = (columns.label, columns.id, columns.group, *columns.drop, *ignore)
+    left_out = {table.column(name).name for name in named if name is not None}
+    kept = (table.column(name) for name in table.columns if name not in left_out)
+    return [column for column in kept if not _is_margin(column)]
+
+
+def schema_of(table: Table, features: Iterable[Feature], count: int) -> Schema:
+    """`count` is the number of features, so that too many are refused before any is worked out."""
+    if not count:
         raise UserError(f"{table.name} has no column left to use as a feature; add one, or --drop fewer")
-    _check_width(table, len(kept))
-    features = tuple(Feature(c.name, "category") if c.name in forced else _feature(c) for c in kept)
-    _check_width(table, sum(feature.width for feature in features))
-    return Schema(features)
+    _check_width(table, count)
+    schema = Schema(tuple(features))
+    _check_width(table, sum(feature.width for feature in schema.features))
+    return schema
 
 
-def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> Labelled:
-    """The rows that have a label. Without a schema they are for training, and must suit a classifier."""
+def is_saved_index(table: Table, column: Column) -> bool:
+    if column.name in table.index or re.fullmatch(SAVED_INDEX, column.name):
+        return True
+    # `reset_index` gives these names, but a column of the user's own may have one too.
+    texts = column.texts() if column.name in ("index", "level_0") else None
+    return texts is not None and bool(texts.str.contains(r"^\d+$").all()) and texts.n_unique() == len(texts)
+
+
+def with_labels(table: Table, columns: Columns) -> Table:
+    """The rows that have a label."""
     if columns.label is None:
         some = ", ".join(f'"{name}"' for name in table.columns[:30]) + ", ..." * (len(table.columns) > 30)
         raise UserError(
@@ -46,14 +71,21 @@ def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> La
     has_label = table.column(columns.label).texts().is_not_null().to_numpy()
     if not has_label.any():
         raise UserError(f'{table.name} has no labels in column "{columns.label}"; check --label')
-    if not has_label.all():
-        first, count = table.place(int(has_label.argmin())), int((~has_label).sum())
-        log.warning("Left out %d of %d rows for an empty label; the first is %s", count, len(table), first)
-        table = table[has_label]
+    if has_label.all():
+        return table
+    first, count = table.place(int(has_label.argmin())), int((~has_label).sum())
+    log.warning("Left out %d of %d rows for an empty label; the first is %s", count, len(table), first)
+    return table[has_label]
+
+
+def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> Labelled:
+    """The rows that have a label. Without a schema they are for training, and must suit a classifier."""
+    table, label = with_labels(table, columns), str(columns.label)
     if schema is None:
-        _check_classes(table.name, table.column(columns.label))
+        check_classes(table.name, table.column(label))
         schema = infer_schema(table, columns)
-    return Labelled(schema, table.rows(schema), table.texts(columns.label))
+    groups = table.texts(columns.group) if columns.group and table.has(columns.group) else None
+    return Labelled(schema, table.rows(schema), one_spelling(table.texts(label)), groups)
 
 
 def _is_margin(column: Column) -> bool:
@@ -69,15 +101,18 @@ def _check_width(table: Table, width: int) -> None:
         )
 
 
-def _feature(column: Column) -> Feature:
-    if isinstance(column.cells.dtype, pl.List):
-        return _vector(column)
+def infer(column: Column) -> Feature:
+    """The kind of feature that a column's cells show it to be."""
+    if vector := vector_of(column):
+        return vector
+    if column.cells.dtype in (pl.Categorical, pl.Enum):
+        return Feature(column.name, "category")
     numbers, strays = column.readings()
     if not strays.any():
-        return Feature(column.name, "number")
+        return Feature(column.name, "category") if holds_codes(column) else number_of(column)
+    if holds_times(column, STRAY_SHARE):
+        return Feature(column.name, "time", len(PARTS), date_order=date_order(column))
     texts = column.texts().filter(strays)
-    if (texts.str.contains(VECTOR) & texts.str.ends_with("]")).sum() > (texts != "[]").sum() / 2:
-        return _vector(column)
     read = numbers.drop_nulls()
     cells = len(read) + len(texts)
     dressed = texts.str.contains(DRESSED_NUMBER).sum()
@@ -99,13 +134,45 @@ def _feature(column: Column) -> Feature:
     return Feature(column.name, "category")
 
 
-def _vector(column: Column) -> Feature:
+def holds_codes(column: Column) -> bool:
+    """Whole numbers of which some have a leading zero, as postcodes do."""
+    if column.cells.dtype != pl.String or not column.cells.str.contains(r"^\s*0\d").any():
+        return False
+    return bool(column.categories().str.contains(r"^\d+$").all())
+
+
+def number_of(column: Column) -> Feature:
+    if not (amounts := column.amounts()):
+        return Feature(column.name, "number")
+    texts, (numbers, _) = column.texts(), column.readings()
+    units = pl.Series([amounts[text].unit if text in amounts else None for text in texts], dtype=pl.String)
+    usual = units.drop_nulls().mode().min()
+    # A plain number among sums of money is one too, but among percentages 12 could be 12% or 1,200%.
+    others = (units != usual).fill_null((numbers != 0) & (usual == PERCENT))
+    column.refuse(
+        others, f'is in another unit than the "{usual!s}" of the cells around it; write them all in one'
+    )
+    if usual == PERCENT:
+        log.warning(
+            'column "%s" holds percentages, so an event must give 12%% as "12%%" or as 0.12', column.name
+        )
+    comma = column.format.decimal == "comma" or any(each.value("point") is None for each in amounts.values())
+    return Feature(column.name, "number", decimal="comma" if comma else None)
+
+
+def vector_of(column: Column) -> Feature | None:
+    if not isinstance(column.cells.dtype, pl.List):
+        if column.cells.dtype != pl.String or not column.cells.str.contains("[", literal=True).any():
+            return None
+        texts = column.texts().filter(column.readings()[1])
+        if (texts.str.contains(VECTOR) & texts.str.ends_with("]")).sum() <= (texts != "[]").sum() / 2:
+            return None
     lengths = column.lists().list.len()
     usual = lengths.filter(lengths > 0).mode().sort()
     return Feature(column.name, "vector", usual[-1] if len(usual) else 1)
 
 
-def _check_classes(table: str, label: Column) -> None:
+def check_classes(table: str, label: Column) -> None:
     classes = label.texts().unique()
     where = f'{table}, column "{label.name}"'
     if len(classes) == 1:

@@ -10,9 +10,10 @@ from statistics import median, mode
 from typing import Literal, NamedTuple
 
 from stream_cp.errors import UserError
+from stream_cp.model.amounts import EITHER_MARK, SPELLING, amount
 from stream_cp.model.schema import MAX_FEATURES
 from stream_cp.settings.tables import TableFormat
-from stream_cp.tables.column import EITHER_MARK, NO_NUMBER, SPELLING
+from stream_cp.tables.column import NO_NUMBER
 
 SEPARATORS = "\t;,|"
 """A tie goes to the earlier: commas split a file of decimal commas evenly too."""
@@ -140,6 +141,9 @@ def _is_header(rows: list[_Row]) -> bool | None:
 
 def _decimal(cells: set[str], separator: str, name: str) -> Literal["point", "comma"] | None:
     either = set(filter(re.compile(EITHER_MARK).match, cells))
+    # An amount can show the mark too. One that could be read either way is left to its own column.
+    amounts = {found.digits for found in map(amount, cells) if found}
+    cells = cells | {digits for digits in amounts if not re.match(EITHER_MARK, digits)}
     point, comma = (
         any(sign in cell and cell[-1].isdigit() and re.match(SPELLING[mark], cell) for cell in cells - either)
         for mark, sign in (("point", "."), ("comma", ","))

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from stream_cp.maths.arrays import Floats, Ints
-from stream_cp.model.schema import Labelled
-from stream_cp.model.spelling import gist, respellings
+from stream_cp.model.schema import Feature, Labelled
+from stream_cp.model.spelling import as_classes, gist, respellings
 
 ENOUGH_ROWS = 20
 """With fewer, any column may be unique, or match the label, by chance."""
@@ -29,11 +29,11 @@ def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
     for feature, span in data.schema.layout():
         if feature.kind == "category":
             values = pl.Series(data.rows.categories[:, span.start].tolist(), dtype=pl.String)
-        elif feature.kind == "number":
+        elif feature.kind != "vector":
             values = pl.Series(data.rows.numbers[:, span.start], nan_to_null=True)
         else:
             continue
-        if warning := _column_warning(feature.name, values, classes, flags):
+        if warning := _column_warning(feature, values, classes, flags):
             found.append(warning)
     if len(found) > 2 * SHOWN:
         found[2 * SHOWN :] = [
@@ -44,7 +44,7 @@ def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
 
 def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:
     """A message if any label is not one of a model's classes, with the cause where it shows."""
-    counts = Counter(label for label in labels if label is not None)
+    counts = Counter(as_classes(np.array(list(filter(None, labels)), dtype=object), classes).tolist())
     known = set(classes)
     unknown = [label for label, _ in counts.most_common() if label not in known]
     if not unknown:
@@ -65,7 +65,8 @@ def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str 
     return f"{message} The labels {cause}; give {flags}{' and so on' if len(twins) > SHOWN else ''}"
 
 
-def _column_warning(name: str, values: pl.Series, classes: Ints, flags: bool) -> str | None:
+def _column_warning(feature: Feature, values: pl.Series, classes: Ints, flags: bool) -> str | None:
+    name = feature.name
     drop = f"leave it out with --drop {shlex.quote(name)}" if flags else "leave it out of X"
     distinct = values.n_unique()
     if distinct == 1:
@@ -73,7 +74,8 @@ def _column_warning(name: str, values: pl.Series, classes: Ints, flags: bool) ->
         return f'column "{name}" {state}, so it tells the model nothing; {drop}'
     if len(values) < ENOUGH_ROWS:
         return None
-    if distinct >= 0.95 * len(values) and (values.dtype == pl.String or _is_counter(name, values.to_numpy())):
+    unique = distinct >= 0.95 * len(values) and feature.kind != "time"
+    if unique and (values.dtype == pl.String or _is_counter(name, values.to_numpy())):
         fix = f"name it with --id {shlex.quote(name)}, or {drop}" if flags else drop
         return f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; {fix}'
     sample = slice(None, None, max(1, len(classes) // SCREENED_ROWS))

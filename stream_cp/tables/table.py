@@ -1,19 +1,21 @@
 """A user's table, and its columns as ids, labels, times or a model's rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.times import calendar
 from stream_cp.settings.tables import TableFormat
 from stream_cp.tables.column import Column
 from stream_cp.tables.frames import flattened
-from stream_cp.tables.times import epoch_seconds
+from stream_cp.tables.times import epoch_seconds, feature_seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,10 @@ class Source:
     unit: Literal["line", "row"]
     every_column: Callable[[], list[str]] = list
     """A key of a JSON Lines file can be absent from a whole batch. Looking costs a pass over the file."""
+    index: tuple[str, ...] = ()
+    """The columns that the file itself shows to be a data frame's index."""
+    frame: Any = None
+    """The pandas frame that the table was made from, if any."""
 
 
 class Table:
@@ -34,14 +40,17 @@ class Table:
         self._frame = frame
         self._source = source
         self._positions = positions
-        self.name = source.name
+        self.name, self.index = source.name, source.index
         self.columns = frame.columns
         self._names = set(self.columns)
 
     @classmethod
-    def from_frame(cls, frame: Any, name: str = "the data frame") -> Self:
+    def from_frame(
+        cls, frame: Any, name: str = "the data frame", format: TableFormat = TableFormat()
+    ) -> Self:
         """From pandas or polars. A pandas index is not a column."""
-        return cls(flattened(frame, name), Source(name, TableFormat(), "row"), np.arange(1, len(frame) + 1))
+        source = Source(name, format, "row", frame=None if isinstance(frame, pl.DataFrame) else frame)
+        return cls(flattened(frame, name), source, np.arange(1, len(frame) + 1))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Table"]) -> Self:
@@ -69,6 +78,15 @@ class Table:
         else:
             raise UserError(f'{self.name} has no column "{name}"; {self._hint(name)}')
         return Column(cells, self._source.format, self.place)
+
+    def has(self, name: str) -> bool:
+        return name in self._names or _match(name, self.columns) is not None
+
+    def original(self, name: str) -> Any | None:
+        """The pandas column that the user gave for these rows, if the table was made from a pandas frame."""
+        if (frame := self._source.frame) is None:
+            return None
+        return frame.iloc[self._positions - 1, self.columns.index(name)].reset_index(drop=True)
 
     def texts(self, column: str) -> Texts:
         """As written, less outer spaces. Only an empty cell is None: "NA" may be a class or an id."""
@@ -101,12 +119,18 @@ class Table:
         categories = np.empty((len(self), len(schema.category_names)), dtype=object)
         for feature, span in schema.layout():
             column = self.column(feature.name)
-            if feature.kind == "category":
-                categories[:, span.start] = column.categories().to_numpy()
-            else:
-                numbers[:, span] = (
-                    column.numbers() if feature.kind == "number" else column.vectors(feature.width)
+            if feature.decimal and not column.format.decimal:
+                column = replace(
+                    column, format=msgspec.structs.replace(column.format, decimal=feature.decimal)
                 )
+            if feature.kind == "category":
+                categories[:, span.start] = column.categories(feature.not_missing).to_numpy()
+            elif feature.kind == "time":
+                numbers[:, span] = calendar(feature_seconds(column, feature.date_order))
+            elif feature.kind == "number":
+                numbers[:, span] = column.numbers()
+            else:
+                numbers[:, span] = column.vectors(feature.width)
         return Rows(numbers, categories)
 
     def _hint(self, name: str) -> str:

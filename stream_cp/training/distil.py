@@ -10,7 +10,7 @@ import numpy as np
 from stream_cp.maths.arrays import Ints
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
-from stream_cp.model.schema import Labelled, Rows, class_indices
+from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.training.fidelity import Fidelity, fidelity
@@ -46,15 +46,26 @@ _NO_TRUTH = np.empty(0, np.intp)
 
 
 def distil(
-    teacher: Teacher, rows: Rows, rng: np.random.Generator, *, validation: Labelled | None = None
+    teacher: Teacher,
+    schema: Schema,
+    rows: Rows,
+    rng: np.random.Generator,
+    validation: Labelled | None = None,
+    *,
+    thorough: bool = False,
 ) -> Network:
     """Validation rows, which the teacher has not seen, let a smaller network prove itself."""
     if isinstance(teacher, Linear):
         return teacher.network
     encoder = Encoder.fit(rows)
-    transfer = transfer_set(teacher, rows, encoder, _blends(rows, encoder, teacher), rng)
+    transfer = transfer_set(teacher, schema, rows, encoder, _blends(rows, encoder, teacher), rng)
     held_out = transfer_set(
-        teacher, validation.rows if validation else rows[-_HELD_OUT_BLENDS:], encoder, _HELD_OUT_BLENDS, rng
+        teacher,
+        schema,
+        validation.rows if validation else rows[-_HELD_OUT_BLENDS:],
+        encoder,
+        _HELD_OUT_BLENDS,
+        rng,
     )
     truth = class_indices(validation.labels, teacher.classes) if validation else _NO_TRUTH
     ramped = partial(with_ramps, encoder, teacher, rows, min(len(rows) // 5, _MAX_RAMPS), rng)
@@ -74,7 +85,12 @@ def distil_logged(
 
 
 def redistil(
-    live: Network, classes: Sequence[str], teacher: Teacher, rows: Rows, rng: np.random.Generator
+    live: Network,
+    classes: Sequence[str],
+    teacher: Teacher,
+    schema: Schema,
+    rows: Rows,
+    rng: np.random.Generator,
 ) -> Network:
     """From the weights of a live network that has these `classes`, to a network over the teacher's.
 
@@ -83,7 +99,9 @@ def redistil(
     if isinstance(teacher, Linear):
         return teacher.network
     start = with_categories(with_classes(live, classes, teacher.classes), rows)
-    transfer = transfer_set(teacher, rows, start.encoder, _blends(rows, start.encoder, teacher) // 12, rng)
+    transfer = transfer_set(
+        teacher, schema, rows, start.encoder, _blends(rows, start.encoder, teacher) // 12, rng
+    )
     if len(start.layers) == 1:
         return fit_by_least_squares(start.encoder, transfer)
     size = _SMALL if live.shape[1:-1] == _SMALL.widths(len(classes)) else _LARGE

@@ -9,10 +9,11 @@ from stream_cp.errors import UserError, suggestion
 from stream_cp.model.schema import Labelled
 from stream_cp.model.teachers.base import Teacher, losses, sorted_classes
 from stream_cp.model.teachers.online import KEPT_ROWS, Online
-from stream_cp.model.teachers.own import Own, is_fitted
+from stream_cp.model.teachers.own import Own
 from stream_cp.model.teachers.trust import call_factory, check_classifier, is_factory
 from stream_cp.settings.recipe import Recipe
 from stream_cp.training.built_in_teachers import fit_boosting, fit_forest, fit_linear
+from stream_cp.training.own_teacher import adopt_by_schema, fit_own, is_fitted
 
 BUILT_IN = ("auto", "linear", "forest", "boosting", "online")
 _TRIAL_ROWS, _TRIAL_CELLS = 20_000, 1_500_000
@@ -26,13 +27,15 @@ def find_classifier(name: str) -> Any | None:
         return call_factory(name)
     if name not in BUILT_IN:
         raise UserError(
-            f'--teacher is pkg.mod:factory or a built-in, not "{name}"; {suggestion(name, BUILT_IN)}'
+            f'--teacher is a file, pkg.mod:factory or a built-in, not "{name}"; {suggestion(name, BUILT_IN)}'
         )
     return None
 
 
 def adopt_fitted(classifier: Any, data: Labelled, classes: Sequence[str], recipe: Recipe) -> Teacher | None:
     """A user's classifier as a teacher, or None if it has yet to be fitted."""
+    if isinstance(classifier, Own):
+        return classifier
     check_classifier(classifier)
     from_factory = is_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):
@@ -40,7 +43,7 @@ def adopt_fitted(classifier: Any, data: Labelled, classes: Sequence[str], recipe
         return online if online.has_learnt(data.rows[:20]) else None
     if not is_fitted(classifier):
         return None
-    return Own.of(classifier, data.schema, classes, from_factory=from_factory).respelt(_thinned(data, 2_000))
+    return adopt_by_schema(classifier, data, classes, from_factory=from_factory)
 
 
 def fit_teacher(
@@ -64,7 +67,7 @@ def fit_teacher(
         blank = Online(every, data.schema, classifier.clone(), storable=is_factory(recipe.teacher))
         return blank.learn(data[-KEPT_ROWS:])
     if classifier is not None:
-        return Own.fit(classifier, data, every, recipe.seed)
+        return fit_own(classifier, data, every, recipe.seed)
     if recipe.teacher == "online":
         return Online.fit(data, every, recipe.seed)
     if recipe.teacher == "forest":

@@ -12,10 +12,13 @@ from stream_cp.model.decider import Decider
 from stream_cp.model.model import Model
 from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, Rows, class_indices
+from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.own import Own
 from stream_cp.settings.policy import Policy
+from stream_cp.training.baseline import guessing
 from stream_cp.training.fidelity import r_squared
 
-_TIMED_BATCH = 500
+_TIMED_BATCH, _MOST_ROWS = 500, 50_000
 _REMEDY = "--mondrian covers every class, and --class-delta CLASS=DELTA sets one class's level"
 
 
@@ -23,17 +26,55 @@ def measure(model: Model, exact: Model | None, data: Labelled, policy: Policy) -
     """Plain JSON values. Sizes are of {p > δ}, before normalisation. What needs the teacher is None without it."""
     ids, deltas = _ids(data.rows), Decider(policy, model.classes).deltas
     top, _, p = model(data.rows, ids)
-    exact_p = exact(data.rows, ids).calibrated if exact else None
+    exact_top, _, exact_p = exact(data.rows, ids) if exact else (None, None, None)
     return {
         "rows_measured": len(data),
         "accuracy": float((top == class_indices(data.labels, model.classes)).mean()),
         "network": model.student.shape if isinstance(model.student, Network) else None,
         "r2": None if exact_p is None else r_squared(exact_p, p),
+        "top_class_differs": None if exact_top is None else float((top != exact_top).mean()),
         "set_size": _size(p, deltas),
         "exact_set_size": None if exact_p is None else _size(exact_p, deltas),
         "microseconds": _microseconds(model, data.rows),
         "exact_microseconds": _microseconds(exact, data.rows) if exact else None,
     }
+
+
+def guessing_warning(model: Model, calibration_rows: Labelled, fitted: Teacher | None) -> str | None:
+    """`fitted` is a teacher that came fitted. Nothing has learnt the calibration rows, and they are the most."""
+    data = calibration_rows[:_MOST_ROWS]
+    figures = guessing(model.student.probabilities(data.rows), class_indices(data.labels, model.classes))
+    if figures is None:
+        return None
+    causes = [
+        "the features say nothing of the label",
+        "the labels are on the wrong rows",
+        "there are too few rows",
+    ]
+    if model.schema.category_names:
+        causes.append("a column that matters is an id or free text, whose values do not repeat")
+    if fitted:
+        causes = [
+            *["the teacher was fitted without column names, on another order of the columns"]
+            * (isinstance(fitted, Own) and fitted.by_position),
+            "the teacher's outputs are in another order than its classes",
+            "it was fitted on values that were scaled or encoded first",
+            "it is a model of something else",
+        ]
+    return (
+        f"The model is no better than always guessing the commonest class: {figures}. "
+        f"The likely causes are that {'; that '.join(causes[:-1])}; or that {causes[-1]}."
+    )
+
+
+def teacher_warnings(fitted: Teacher | None, data: Labelled) -> Iterator[str]:
+    if isinstance(fitted, Own):
+        untaught = sorted(set(data.labels.tolist()) - {fitted.classes[column] for column in fitted.columns})
+        if untaught:
+            yield (
+                f'The teacher has no class "{untaught[0]}", which the labels have, so it never predicts it. '
+                "If it knows that class by another name, give --classes or --label-map."
+            )
 
 
 def calibration_warnings(model: Model, calibration_rows: Labelled, policy: Policy) -> Iterator[str]:
@@ -62,7 +103,7 @@ def set_warnings(model: Model, calibration_rows: Labelled, policy: Policy) -> It
     """What the sets will be like. The calibration's own rows are the most there are, and nothing is chosen by this."""
     from scipy.special import bdtrc
 
-    data, decider = calibration_rows[:50_000], Decider(policy, model.classes)
+    data, decider = calibration_rows[:_MOST_ROWS], Decider(policy, model.classes)
     top, _, p = model(data.rows, _ids(data.rows))
     sets, truth = decider.possibility(top, p) > decider.deltas, class_indices(data.labels, model.classes)
     if (sets.sum(axis=1) == 1).all():

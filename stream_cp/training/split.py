@@ -1,20 +1,23 @@
 """Which rows fit the teacher, which guide choices, which make the calibration, and which measure the result.
 
-The split is not stratified: that would make the calibration's rows unlike new events.
+The split is not stratified: that would make the calibration's rows unlike new events. What is split is units, and a
+unit is a row with all its copies, or all the rows of a group.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Ints
 from stream_cp.model.schema import Labelled
+from stream_cp.training.copies import Units, find_units, fingerprints
 
 MIN_ROWS = 8
 _PLENTY = 4_000
-"""From this many rows on, some can be spared for measuring alone."""
+"""From this many units on, some can be spared for measuring alone."""
+_NOTABLE_COPIES = 0.05
+"""The share of copies from which the user is told of them."""
 
 
 class Split(NamedTuple):
@@ -22,60 +25,107 @@ class Split(NamedTuple):
     validation: Ints
     calibration: Labelled
     held_out: Labelled | None
-    warning: str | None
+    warnings: list[str]
 
 
-def split(data: Labelled, calibration: Labelled | None, rng: np.random.Generator, *, ordered: bool) -> Split:
-    """With `ordered`, the parts follow one another in time. Rows given as `calibration` are kept for that."""
+def split(
+    data: Labelled,
+    calibration: Labelled | None,
+    rng: np.random.Generator,
+    *,
+    ordered: bool,
+    frozen: bool = False,
+) -> Split:
+    """With `ordered`, the parts follow one another in time. Rows given as `calibration` are kept for that.
+
+    `frozen` is for a teacher that came fitted, and may have learnt any row of `data`.
+    """
     if len(data) < MIN_ROWS:
         raise UserError(f"training needs at least {MIN_ROWS} labelled rows, and there are {len(data)}")
     if calibration is not None and not len(calibration):
         raise UserError("the calibration file has no labelled rows")
-    usable, warning = np.arange(len(data)), None
-    if calibration is not None and (shared := _shared(data, calibration)).any():
-        usable, done = np.flatnonzero(~shared), "were left out of training"
-        if len(usable) < max(MIN_ROWS, len(data) // 4) and shared.sum() >= MIN_ROWS:
-            usable, calibration, done = np.flatnonzero(shared), None, "were split between the two uses"
-        warning = (
-            f"{shared.sum():,} rows are both training and calibration rows, so they {done}. "
-            "If a teacher that came fitted ever saw them, the calibration does not hold."
+    usable, warnings = np.arange(len(data)), list[str]()
+    if calibration is not None:
+        usable, calibration, warnings = _apart(data, calibration, frozen)
+    units = find_units(data[usable])
+    _check_units(units, data)
+    if units.is_copy.mean() >= _NOTABLE_COPIES:
+        warnings.append(
+            f"{units.is_copy.sum():,} of {len(usable):,} rows are copies of other rows. Each stays on one side of "
+            "the split with its original, and only the original counts in calibration and in the figures."
         )
-    rows = len(usable)
-    plenty = rows >= _PLENTY
-    order: Ints = usable[_order(rows, rng, ordered)]
-    validation = min(rows // 12, 5_000) if plenty else max(rows // 8, 2)
+    count = units.count
+    plenty, order = count >= _PLENTY, _order(count, rng, ordered)
+    validation = min(count // 12, 5_000) if plenty else max(count // 8, 2)
     if calibration is None:
-        held_out = _spare(rows)
-        calibration_rows = rows // (5 if plenty else 4)
-        fit = rows - validation - calibration_rows - held_out
-        source, rest = data, order[fit + validation :]
+        held_out = _spare(count)
+        calibrating = count // (5 if plenty else 4)
+        fit = count - validation - calibrating - held_out
+        source, source_units, rest = data[usable], units, order[fit + validation :]
     else:
-        held_out = _spare(len(calibration))
-        calibration_rows, fit = len(calibration) - held_out, rows - validation
-        source, rest = calibration, _order(len(calibration), rng, ordered)
-    measured = source[rest[calibration_rows:]] if held_out else None
+        source, source_units, fit = calibration, find_units(calibration), count - validation
+        held_out = _spare(source_units.count)
+        calibrating, rest = source_units.count - held_out, _order(source_units.count, rng, ordered)
     return Split(
-        order[:fit], order[fit : fit + validation], source[rest[:calibration_rows]], measured, warning
+        usable[units.rows(order[:fit], copies=True)],
+        usable[units.rows(order[fit : fit + validation])],
+        source[source_units.rows(rest[:calibrating])],
+        source[source_units.rows(rest[calibrating:])] if held_out else None,
+        warnings,
     )
 
 
-def _shared(data: Labelled, calibration: Labelled) -> Bools:
-    """The training rows that are calibration rows too; none, if coarse features would repeat as often by chance."""
-    own, other = _fingerprints(data), _fingerprints(calibration)
-    chance = own.duplicated(keep=False).mean()
-    spread = np.sqrt(chance * (1 - chance) * len(other) * (1 + 2 * len(other) / len(own)))
-    beyond_chance = other.isin(own).sum() > chance * len(other) + 4 * spread + 3
-    return np.asarray(own.isin(other).to_numpy() & beyond_chance)
+def _apart(data: Labelled, calibration: Labelled, frozen: bool) -> tuple[Ints, Labelled | None, list[str]]:
+    """The training rows and the calibration rows that have no row and no group in common."""
+    in_calibration, in_training = _shared(data, calibration)
+    if not in_calibration.any():
+        return np.arange(len(data)), calibration, []
+    said = f"{in_calibration.sum():,} rows are both training and calibration rows"
+    said += ", or share a group with one" * (data.groups is not None)
+    # If nearly all are shared, the calibration file was cut from the data, and is what the teacher has not seen.
+    if frozen and in_training.mean() <= 0.5:
+        return (
+            np.arange(len(data)),
+            calibration[~in_training],
+            [f"{said}, so they were left out of calibration."],
+        )
+    caveat = "If a teacher that came fitted ever saw them, the calibration does not hold."
+    usable = np.flatnonzero(~in_calibration)
+    if len(usable) < max(MIN_ROWS, len(data) // 4) and in_calibration.sum() >= MIN_ROWS:
+        return (
+            np.flatnonzero(in_calibration),
+            None,
+            [f"{said}, so they were split between the two uses. {caveat}"],
+        )
+    return usable, calibration, [f"{said}, so they were left out of training. {caveat}"]
 
 
-def _fingerprints(data: Labelled) -> "pd.Series[int]":
-    parts = [pd.DataFrame(part) for part in (data.rows.numbers, data.rows.categories, data.labels)]
-    return pd.util.hash_pandas_object(pd.concat(parts, axis=1, ignore_index=True), index=False)
+def _shared(data: Labelled, calibration: Labelled) -> tuple[Bools, Bools]:
+    """Which rows of each are in the other. None is, if coarse features would repeat as often by chance."""
+    own, other = fingerprints(data), fingerprints(calibration)
+    originals, others = own[~find_units(data).is_copy], other[~find_units(calibration).is_copy]
+    chance = originals.duplicated(keep=False).mean()
+    spread = np.sqrt(chance * (1 - chance) * len(others) * (1 + 2 * len(others) / len(originals)))
+    beyond_chance = others.isin(own).sum() > chance * len(others) + 4 * spread + 3
+    in_calibration, in_training = (
+        a.isin(b).to_numpy() & beyond_chance for a, b in ((own, other), (other, own))
+    )
+    if data.groups is not None and calibration.groups is not None:
+        both = set(data.groups.tolist()) & set(calibration.groups.tolist()) - {None}
+        in_calibration |= [group in both for group in data.groups.tolist()]
+        in_training |= [group in both for group in calibration.groups.tolist()]
+    return in_calibration, in_training
 
 
-def _order(rows: int, rng: np.random.Generator, ordered: bool) -> Ints:
-    return np.arange(rows) if ordered else rng.permutation(rows)
+def _check_units(units: Units, data: Labelled) -> None:
+    if units.count < min(MIN_ROWS, len(units.of_row)):
+        what = "different rows" if data.groups is None else "groups that share no row"
+        raise UserError(f"training needs at least {MIN_ROWS} {what}, and there are {units.count}")
 
 
-def _spare(rows: int) -> int:
-    return min(rows // 10, 20_000) if rows >= _PLENTY else 0
+def _order(units: int, rng: np.random.Generator, ordered: bool) -> Ints:
+    return np.arange(units) if ordered else rng.permutation(units)
+
+
+def _spare(units: int) -> int:
+    return min(units // 10, 20_000) if units >= _PLENTY else 0

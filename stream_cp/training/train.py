@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace as revised
@@ -17,8 +17,10 @@ from stream_cp.model.calibration import Calibration
 from stream_cp.model.decider import check_policy
 from stream_cp.model.model import Model, Student, calibrate_student
 from stream_cp.model.schema import Labelled, Rows, class_indices
+from stream_cp.model.spelling import as_classes
 from stream_cp.model.students import Exact, PaperForest
 from stream_cp.model.teachers.base import Teacher, sorted_classes
+from stream_cp.model.teachers.own import Own
 from stream_cp.model.teachers.storing import dump_teacher
 from stream_cp.model.teachers.trust import is_factory
 from stream_cp.settings.policy import Policy
@@ -26,8 +28,15 @@ from stream_cp.settings.recipe import Recipe
 from stream_cp.training.distil import distil, distil_logged
 from stream_cp.training.fit_teacher import adopt_fitted, choose_teacher, find_classifier, fit_teacher
 from stream_cp.training.logged import logged_transfer_set
-from stream_cp.training.quality import calibration_warnings, measure, set_warnings, student_warnings
-from stream_cp.training.split import Split, split
+from stream_cp.training.quality import (
+    calibration_warnings,
+    guessing_warning,
+    measure,
+    set_warnings,
+    student_warnings,
+    teacher_warnings,
+)
+from stream_cp.training.split import split
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +46,13 @@ class Trained:
     exact: Model | None
     """The teacher, calibrated on the same rows. None for a logged teacher."""
     held_out: Labelled
-    """The rows that the quality was measured on. The calibration was never made from them."""
-    held_out_is_unseen: bool
-    """False if no rows could be spared: these are then the validation rows, which guided some choices."""
+    """The rows that the quality was measured on."""
+    measured_on: Literal["held-out", "validation", "calibration"]
+    """If no rows could be spared, they are the validation rows, which guided some choices. A teacher that came
+    fitted may have learnt those, so it is measured on the calibration rows."""
     warnings: list[str]
+    guessing: str | None
+    """The first of the warnings, if the model is no better than always guessing the commonest class."""
     fitted: Teacher | None
 
     @cached_property
@@ -57,20 +69,27 @@ def train(
     calibration: Labelled | None = None,
     teacher: object | None = None,
     logged: tuple[Sequence[str], Floats] | None = None,
+    thorough: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Trained:
     """`teacher` is a user's classifier, and `logged` the classes and probabilities of one, for each row of `data`.
 
-    Either takes the place of the recipe's teacher.
+    Either takes the place of the recipe's teacher. A `thorough` distillation may take about a minute more.
     """
     recipe = revised(recipe, mondrian=recipe.mondrian or bool(policy.class_delta))
-    if teacher is not None or logged is not None:
-        recipe = revised(recipe, teacher="own" if logged is None else "logged")
-    elif (found := find_classifier(recipe.teacher)) is not None:
-        teacher = found
+    if logged is not None:
+        recipe, teacher = revised(recipe, teacher="logged"), None
+    elif teacher is None:
+        teacher = find_classifier(recipe.teacher)
+    elif not (isinstance(teacher, Own) and teacher.from_factory):
+        recipe = revised(recipe, teacher="own")
+    if calibration is not None:
+        calibration = replace(
+            calibration, labels=as_classes(calibration.labels, list(set(data.labels.tolist())))
+        )
     # The matrices are too small to gain from threads, and one thread always adds in the same order.
     with threadpool_limits(1):
-        return _Training(data, calibration, recipe, policy, progress).run(teacher, logged)
+        return _Training(data, calibration, recipe, policy, thorough, progress).run(teacher, logged)
 
 
 class _Training:
@@ -80,21 +99,25 @@ class _Training:
         calibration: Labelled | None,
         recipe: Recipe,
         policy: Policy,
+        thorough: bool,
         progress: Callable[[str], None],
     ) -> None:
         self.data, self.calibration, self.recipe, self.policy = data, calibration, recipe, policy
-        self.progress = progress
+        self.thorough, self.progress = thorough, progress
         self.rng = np.random.default_rng(recipe.seed)
-        self.parts: Split = split(data, calibration, self.rng, ordered=recipe.ordered)
-        self.fit, self.validation = data[self.parts.fit], data[self.parts.validation]
         self.classes = sorted_classes(
             data.labels.tolist(), calibration.labels.tolist() if calibration else ()
         )
 
     def run(self, classifier: Any | None, logged: tuple[Sequence[str], Floats] | None) -> Trained:
+        fitted = (
+            None if classifier is None else adopt_fitted(classifier, self.data, self.classes, self.recipe)
+        )
+        frozen = fitted is not None or logged is not None
+        self.parts = split(self.data, self.calibration, self.rng, ordered=self.recipe.ordered, frozen=frozen)
+        self.fit, self.validation = self.data[self.parts.fit], self.data[self.parts.validation]
         if logged is not None:
             return self._finish(self._from_log(*logged), None, None, frozen=True)
-        fitted = None if classifier is None else adopt_fitted(classifier, self.fit, self.classes, self.recipe)
         self._settle_classes(fitted.classes if fitted else (), frozen=fitted is not None)
         teacher = fitted or self._fit_teacher(classifier)
         # Asked directly, so that a teacher which fails on these rows says why.
@@ -141,7 +164,10 @@ class _Training:
                 calibration=Calibration.identity(len(self.parts.calibration)),
             )
         self.progress("Distilling the network")
-        return self._calibrated(distil(teacher, self.fit.rows, self.rng, validation=self.validation))
+        schema, rows = self.data.schema, self.fit.rows
+        return self._calibrated(
+            distil(teacher, schema, rows, self.rng, self.validation, thorough=self.thorough)
+        )
 
     def _from_log(self, names: Sequence[str], probabilities: Floats) -> Model:
         if self.recipe.student != "network":
@@ -149,6 +175,7 @@ class _Training:
                 f"--student {self.recipe.student} needs the teacher itself, and this one is only logged; "
                 "use --student network"
             )
+        names = as_classes(np.array(names, dtype=object), self.classes).tolist()
         self._settle_classes(names, frozen=True)
         transfer = logged_transfer_set(self.data, names, probabilities, self.classes)
         self.progress("Distilling the network")
@@ -166,15 +193,20 @@ class _Training:
     def _finish(self, model: Model, exact: Model | None, teacher: Teacher | None, *, frozen: bool) -> Trained:
         self.progress("Measuring")
         recipe, policy, calibration_rows = self.recipe, self.policy, self.parts.calibration
-        held_out = self.parts.held_out or self.validation
+        held_out = self.parts.held_out or (calibration_rows if frozen else self.validation)
+        measured_on = "held-out" if self.parts.held_out else "calibration" if frozen else "validation"
         quality = {
             "teacher": recipe.teacher,
             "fit_rows": len(self.fit),
             "calibration_rows": len(calibration_rows),
+            "measured_on": measured_on,
         }
         quality |= measure(model, exact, held_out, policy)
+        guessing = guessing_warning(model, calibration_rows, teacher if frozen else None)
         warnings = [
-            *filter(None, [self.parts.warning]),
+            *filter(None, [guessing]),
+            *self.parts.warnings,
+            *teacher_warnings(teacher if frozen else None, self.data),
             *calibration_warnings(exact or model, calibration_rows, policy),
             *set_warnings(model, calibration_rows, policy),
             *student_warnings(quality, policy.delta),
@@ -192,4 +224,4 @@ class _Training:
             frozen_teacher=frozen,
             quality=quality,
         )
-        return Trained(model, provenance, exact, held_out, self.parts.held_out is not None, warnings, teacher)
+        return Trained(model, provenance, exact, held_out, measured_on, warnings, guessing, teacher)

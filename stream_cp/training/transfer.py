@@ -9,8 +9,9 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.model.encoder import Encoder
-from stream_cp.model.schema import Rows
+from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.times import calendar
 from stream_cp.training.fit_network import TransferSet
 
 _MAX_REAL = 60_000
@@ -23,13 +24,16 @@ _STRANGERS = 0.15
 
 
 def transfer_set(
-    teacher: Teacher, rows: Rows, encoder: Encoder, count: int, rng: np.random.Generator
+    teacher: Teacher, schema: Schema, rows: Rows, encoder: Encoder, count: int, rng: np.random.Generator
 ) -> TransferSet:
     """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends."""
     real = TransferSet(rows, teacher.probabilities(rows))
     if len(real) > _MAX_REAL:
         real = real[np.unique(real.draw(_MAX_REAL, rng))]
     made = blends(real.rows, real.draw(count, rng), encoder, rng)
+    for span in (span for feature, span in schema.layout() if feature.kind == "time"):
+        # The parts of a time were blended one by one, and have to agree with its seconds again.
+        made.numbers[:, span] = calendar(made.numbers[:, span.start])
     probabilities = np.concatenate([real.probabilities, teacher.probabilities(made)])
     return TransferSet(Rows.concatenate([real.rows, made]), probabilities)
 

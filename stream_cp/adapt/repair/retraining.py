@@ -134,7 +134,7 @@ class Retraining:
         of_teacher = context.scores(replace(live, student=teacher), recent)
         if not context.gate.judge(of_teacher, context.scores(live, recent), Bar.BETTER).passed:
             return None
-        student = redistil(live.student, live.classes, teacher, recent.rows, context.rng)
+        student = redistil(live.student, live.classes, teacher, live.schema, recent.rows, context.rng)
         return split.judge("distil", replace(live, student=student))
 
     def _refit(self, split: TimeSplit) -> Result | None:
@@ -156,7 +156,9 @@ class Retraining:
             student = Exact(deepcopy(teacher) if isinstance(teacher, Online) else teacher, data.rows[:8])
         else:
             teacher = self._teacher(previous, split, data, classes)
-            student = distil(teacher, data.rows[-context.parameters.repair.distil_rows :], context.rng)
+            student = distil(
+                teacher, data.schema, data.rows[-context.parameters.repair.distil_rows :], context.rng
+            )
         result = split.judge("refit", replace(context.model, classes=teacher.classes, student=student))
         return replace(result, teacher=dump_teacher(teacher)) if result.model else result
 

@@ -43,7 +43,11 @@ def surprise(probabilities: Floats, truth: Ints, power: float) -> Floats:
 
 
 def losses(teacher: Teacher, validation: Labelled) -> Floats:
-    """At the best sharpness: a forest is shy and boosting bold, and the calibration makes up for either."""
-    probabilities = teacher.probabilities(validation.rows)
-    truth = class_indices(validation.labels, teacher.classes)
+    return least_losses(
+        teacher.probabilities(validation.rows), class_indices(validation.labels, teacher.classes)
+    )
+
+
+def least_losses(probabilities: Floats, truth: Ints) -> Floats:
+    """At the best sharpness, as a calibration makes up for probabilities that are too flat or too sharp."""
     return min((surprise(probabilities, truth, power) for power in _POWERS), key=np.sum)

@@ -1,33 +1,23 @@
-"""A user's own scikit-learn style classifier or pipeline, which is given the raw columns."""
+"""A user's own classifier or pipeline as a teacher. It is given the raw columns, in the form that it knows."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
-from stream_cp.model.packed import pack
-from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
-from stream_cp.model.teachers.base import losses, sorted_classes, widened
-from stream_cp.model.teachers.raw import (
-    as_value,
-    blamed,
-    class_names,
-    raw_columns,
-    raw_labels,
-    reads_as_values,
-)
-from stream_cp.model.teachers.trust import dump_estimator
+from stream_cp.model.network import softmax
+from stream_cp.model.packed import pack, unpack
+from stream_cp.model.schema import Rows, Schema, class_indices
+from stream_cp.model.teachers.base import widened
+from stream_cp.model.teachers.inputs import Inputs
+from stream_cp.model.teachers.onnx import OnnxClassifier
+from stream_cp.model.teachers.raw import blamed, class_names
+from stream_cp.model.teachers.trust import call_factory, dump_estimator, is_booster, load_estimator
 
-_WANT_CATEGORY_DTYPE = ("lightgbm", "xgboost", "sklearn.ensemble._hist_gradient_boosting")
+_WANT_CATEGORY_TYPE = ("lightgbm", "xgboost", "sklearn.ensemble._hist_gradient_boosting")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,99 +25,98 @@ class Own:
     classes: tuple[str, ...]
     schema: Schema
     estimator: Any
+    inputs: Inputs
     columns: Ints
-    """Where each of the estimator's classes stands among ours."""
-    from_factory: bool
+    """Where each of the estimator's outputs stands among the classes."""
+    gives_scores: bool = False
+    """Whether its outputs are scores, such as logits, which a softmax has to turn into probabilities."""
+    from_factory: bool = False
     """Whether the factory returns it already fitted, so that it can stand in for a stored copy."""
-    typed: tuple[str, ...] = ()
-    """The categories that it knows as numbers or truth values, and not as text."""
+    by_position: bool = False
+    """Whether its columns were matched to the data's by their order alone. Only training needs to know."""
     slack: float = 2e-4
 
-    @classmethod
-    def of(
-        cls, estimator: Any, schema: Schema, classes: Sequence[str], *, from_factory: bool = False
-    ) -> Self:
-        if not hasattr(estimator, "classes_"):
-            raise UserError(f"the teacher, a {type(estimator).__name__}, has no classes_; give it that list")
-        names = class_names(estimator.classes_, classes)
-        every = sorted_classes(classes, names)
-        return cls(every, schema, estimator, class_indices(np.array(names, object), every), from_factory)
-
-    @classmethod
-    def fit(cls, estimator: Any, data: Labelled, classes: Sequence[str], seed: int) -> Self:
-        """Fits a copy, seeded wherever the user left the seed open."""
-        copy, labels = clone(estimator, safe=False), raw_labels(classes)
-        if hasattr(copy, "get_params"):
-            open_seeds = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
-            copy.set_params(**dict.fromkeys(open_seeds, seed))
-        with blamed(copy):
-            copy.fit(_frame(copy, data.schema, data.rows), np.array([labels[name] for name in data.labels]))
-        return cls.of(copy, data.schema, classes)
-
-    def respelt(self, data: Labelled) -> Self:
-        """Given the category 3 as "3" or as 3, whichever it predicts these rows better from.
-
-        An encoder that ignores unknown categories would take the wrong one in silence.
-        """
-        columns = zip(data.schema.category_names, data.rows.categories.T, strict=True)
-        doubtful = [name for name, values in columns if reads_as_values(values)]
-        if not doubtful:
-            return self
-
-        @cache
-        def loss(typed: frozenset[str]) -> float:
-            try:
-                return float(losses(replace(self, typed=tuple(typed)), data).mean())
-            except UserError:
-                return np.inf
-
-        best = min(frozenset[str](), frozenset(doubtful), key=loss)
-        for name in doubtful:
-            best = min(best, best ^ {name}, key=loss)
-        return replace(self, typed=tuple(sorted(best)))
-
     def probabilities(self, rows: Rows) -> Floats:
-        with blamed(self.estimator), warnings.catch_warnings():
-            # An estimator that was fitted on an array reads a frame by position, as it should.
-            warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
-            known = np.asarray(
-                self.estimator.predict_proba(_frame(self.estimator, self.schema, rows, self.typed))
-            )
-            if not np.isfinite(known).all():
-                raise ValueError("it gave a probability that is not a number")
+        misfits = self.inputs.misfits(self.schema, rows)
+        if misfits.all() or not misfits.any():
+            return self.of_frame(self.inputs.frame(self.schema, rows))
+        # They are asked about apart, so that the other rows get the types that they would have had alone.
+        probabilities = np.empty((len(rows), len(self.classes)))
+        for part in (misfits, ~misfits):
+            probabilities[part] = self.probabilities(rows[part])
+        return probabilities
+
+    def of_frame(self, frame: Any) -> Floats:
+        known = as_probabilities(outputs(self.estimator, frame, self.inputs.as_array), self.gives_scores)
         return widened(known, self.columns, len(self.classes))
 
     def unseen(self, categories: Texts) -> Bools:
         return np.zeros(categories.shape, bool)
 
     def dump(self) -> bytes:
-        try:
-            return pack(("own", pack((self.typed, dump_estimator(self.estimator)))))
-        except UserError:
-            if not self.from_factory:
-                raise
-            return pack(("factory", pack((self.typed, b""))))
+        if isinstance(self.estimator, OnnxClassifier):
+            way, estimator = "onnx", self.estimator.graph
+        else:
+            try:
+                way, estimator = "skops", dump_estimator(self.estimator)
+            except UserError:
+                if not self.from_factory:
+                    raise
+                way, estimator = "factory", b""
+        return pack(
+            ("classifier", pack((way, estimator, self.inputs.dump(), self.columns, self.gives_scores)))
+        )
+
+    @classmethod
+    def load(cls, data: bytes, factory: str, schema: Schema, classes: tuple[str, ...]) -> Self:
+        way, stored, inputs, columns, gives_scores = unpack(data, tuple[str, bytes, bytes, Ints, bool])
+        if way == "factory":
+            estimator = call_factory(factory)
+        else:
+            estimator = OnnxClassifier(stored) if way == "onnx" else load_estimator(stored)
+        return cls(classes, schema, estimator, Inputs.load(inputs), columns, gives_scores, way == "factory")
+
+    @classmethod
+    def load_format_1(
+        cls,
+        estimator: Any,
+        typed: tuple[str, ...],
+        schema: Schema,
+        classes: tuple[str, ...],
+        *,
+        from_factory: bool,
+    ) -> Self:
+        """`typed` are the categories that it knows as numbers or truth values."""
+        first = estimator.steps[0][1] if hasattr(estimator, "steps") else estimator
+        inputs = Inputs.of_schema(schema, text_type(first), typed)
+        inputs = inputs.named(list(getattr(estimator, "feature_names_in_", ())))
+        columns = class_indices(np.array(class_names(estimator.classes_, classes), object), classes)
+        if (columns < 0).any():
+            raise ValueError("its teacher has other classes than it had when it was stored")
+        return cls(classes, schema, estimator, inputs, columns, from_factory=from_factory)
 
 
-def is_fitted(estimator: Any) -> bool:
-    if not hasattr(estimator, "fit"):
-        return True
-    if not hasattr(estimator, "__sklearn_tags__"):
-        return hasattr(estimator, "classes_")
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
+def text_type(estimator: Any) -> str:
+    """The pandas type in which an estimator takes text."""
+    return "category" if type(estimator).__module__.startswith(_WANT_CATEGORY_TYPE) else "object"
 
 
-def _frame(estimator: Any, schema: Schema, rows: Rows, typed: Sequence[str] = ()) -> Any:
-    columns = raw_columns(schema, rows)
-    frame = pd.DataFrame(columns | {name: list(map(as_value, columns[name])) for name in typed})
-    first = estimator.steps[0][1] if hasattr(estimator, "steps") else estimator
-    text = "category" if type(first).__module__.startswith(_WANT_CATEGORY_DTYPE) else object
-    for name in schema.category_names:
-        if name not in typed or text == "category":
-            frame[name] = frame[name].astype(text)
-    wanted = list(getattr(estimator, "feature_names_in_", ()))
-    return frame[wanted] if wanted and set(wanted) <= set(frame.columns) else frame
+def outputs(estimator: Any, frame: Any, as_array: bool) -> Floats:
+    """Rows × outputs. With two classes there may be one output, which is for the second class."""
+    if hasattr(estimator, "predict_proba"):
+        ask = estimator.predict_proba
+    else:
+        ask = estimator.predict if is_booster(estimator) else estimator.decision_function
+    with blamed(estimator), warnings.catch_warnings():
+        # An estimator that was fitted on an array reads a frame by position, as it should.
+        warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
+        found = np.asarray(ask(frame.to_numpy() if as_array else frame), np.float64).reshape(len(frame), -1)
+        if not np.isfinite(found).all():
+            raise ValueError("it gave a probability that is not a number")
+    return found
+
+
+def as_probabilities(found: Floats, are_scores: bool) -> Floats:
+    if found.shape[1] == 1:
+        found = np.hstack([np.zeros_like(found) if are_scores else 1 - found, found])
+    return softmax(found) if are_scores else found.clip(0, None)

@@ -7,23 +7,27 @@ from typing import Any
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Texts
-from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.schema import Feature, Rows, Schema
+from stream_cp.model.times import PARTS
 
 
 def raw_columns(schema: Schema, rows: Rows) -> dict[str, Any]:
-    """Each feature under its name, NaN where it is missing. A vector `v` is the columns `v_0`, `v_1`, ..."""
+    """Each feature under its name, NaN where it is missing."""
     columns: dict[str, Any] = {}
     for feature, span in schema.layout():
         if feature.kind == "category":
             values = rows.categories[:, span.start]
             columns[feature.name] = np.where(np.equal(values, np.array(None)), np.nan, values)
-        elif feature.kind == "number":
-            columns[feature.name] = rows.numbers[:, span.start].astype(np.float64)
         else:
-            elements = rows.numbers[:, span].T.astype(np.float64)
-            columns |= {f"{feature.name}_{index}": values for index, values in enumerate(elements)}
+            columns |= zip(element_names(feature), rows.numbers[:, span].T.astype(np.float64), strict=True)
     return columns
+
+
+def element_names(feature: Feature) -> list[str]:
+    """A vector `v` is the columns `v_0`, `v_1` and so on, and a time `t` is `t`, `t_hour` and so on."""
+    if feature.kind == "vector":
+        return [f"{feature.name}_{index}" for index in range(feature.width)]
+    return [feature.name, *(f"{feature.name}_{part}" for part in PARTS[1:] if feature.kind == "time")]
 
 
 def raw_labels(classes: Sequence[str]) -> dict[str, Any]:
@@ -52,10 +56,6 @@ def as_value(category: object) -> Any:
     return text == "true" if text in ("true", "false") else int(value) if value.is_integer() else value
 
 
-def reads_as_values(categories: Texts) -> bool:
-    return not any(isinstance(as_value(category), str) for category in set(categories.tolist()))
-
-
 def _value(label: object) -> float | str:
     text = str(label).strip()
     try:
@@ -69,7 +69,12 @@ def blamed(classifier: object) -> Iterator[None]:
     """Around a call into a user's classifier, whose complaints about its input are the user's to fix."""
     try:
         yield
-    except (ValueError, TypeError, LookupError) as error:
+    except Exception as error:
+        if (
+            not isinstance(error, ValueError | TypeError | LookupError)
+            and type(error).__name__ != "LightGBMError"
+        ):
+            raise
         raise UserError(
             f"the teacher, a {type(classifier).__name__}, failed on the raw columns ({type(error).__name__}: {error}); "
             "it gets them under their names, text and gaps included, so wrap it in a pipeline if need be"

@@ -1,7 +1,6 @@
 """Teachers to bytes and back, without pickle. Only the stored kind's libraries are imported."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from stream_cp.errors import UserError
 from stream_cp.model.libraries import opening
@@ -33,7 +32,7 @@ def load_teacher(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str
         return Trees.load(body, classes)
     if kind == "trees":
         return Trees.load_format_1(body, classes)
-    if kind not in ("online", "own", "factory"):
+    if kind not in ("online", "own", "factory", "classifier"):
         raise ValueError(f'its teacher is of an unknown kind, "{kind}"; upgrade stream-cp')
     with opening("the teacher"):
         return _load_with_its_library(kind, body, recipe, schema, classes)
@@ -66,10 +65,14 @@ def _load_with_its_library(
     if kind == "online":
         blank = call_factory(recipe.teacher) if is_factory(recipe.teacher) else None
         return Online.load(body, classes, recipe.seed, blank)
+    if kind == "classifier":
+        from stream_cp.model.teachers.own import Own
+
+        return Own.load(body, recipe.teacher, schema, classes)
     typed, estimator = unpack(body, tuple[tuple[str, ...], bytes])
     classifier = load_estimator(estimator) if kind == "own" else call_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):
         return Online(classes, schema, classifier)
     from stream_cp.model.teachers.own import Own
 
-    return replace(Own.of(classifier, schema, classes, from_factory=kind == "factory"), typed=typed)
+    return Own.load_format_1(classifier, typed, schema, classes, from_factory=kind == "factory")

@@ -4,7 +4,7 @@ import importlib
 import re
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,13 @@ _TRUSTED = frozenset(
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
         "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.tree._tree.Tree",
+        "xgboost.core.Booster",
+        "xgboost.sklearn.XGBClassifier",
     }
 )
 """Beyond what skops trusts by itself."""
+_LIBRARIES = frozenset({"_loss", "lightgbm", "numpy", "scipy", "sklearn", "xgboost"})
+"""Those whose objects may be stored. `_loss` is a compiled part of scikit-learn."""
 
 
 def dump_estimator(estimator: object) -> bytes:
@@ -34,6 +38,9 @@ def dump_estimator(estimator: object) -> bytes:
     from skops.io import dumps
     from skops.io.exceptions import UnsupportedTypeException
 
+    # skops asks each object for its state, and some of other libraries abort the process when they are asked.
+    if foreign := next(_foreign_types(estimator, set()), None):
+        raise UserError(f"the teacher holds {foreign}, which a store is not trusted to rebuild")
     try:
         data: bytes = dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
     except (TypeError, UnsupportedTypeException) as error:
@@ -51,10 +58,28 @@ def load_estimator(data: bytes) -> Any:
         return loads(data, trusted=list(_TRUSTED))
 
 
-def _check_types(data: bytes) -> None:
+def untrusted_types(data: bytes) -> list[str]:
     from skops.io import get_untrusted_types
 
-    if foreign := sorted(set(get_untrusted_types(data=data)) - _TRUSTED):
+    return sorted(set(get_untrusted_types(data=data)) - _TRUSTED)
+
+
+def _foreign_types(value: object, seen: set[int]) -> Iterator[str]:
+    library = type(value).__module__.partition(".")[0]
+    if library not in _LIBRARIES and not _is_standard(library):
+        yield f"{type(value).__module__}.{type(value).__qualname__}"
+    elif id(value) not in seen:
+        seen.add(id(value))
+        inside = (
+            getattr(value, "__dict__", ()) if library == "sklearn" and not isinstance(value, dict) else value
+        )
+        inside = list(inside.values()) if isinstance(inside, dict) else inside
+        for each in inside if isinstance(inside, list | tuple | set) else ():
+            yield from _foreign_types(each, seen)
+
+
+def _check_types(data: bytes) -> None:
+    if foreign := untrusted_types(data):
         raise UserError(f"the teacher holds {', '.join(foreign)}, which a store is not trusted to rebuild")
 
 
@@ -73,11 +98,19 @@ def call_factory(name: str) -> Any:
     return classifier
 
 
+def is_booster(classifier: object) -> bool:
+    """Whether it is LightGBM's own kind of model, which gives probabilities from `predict`."""
+    return type(classifier).__module__ == "lightgbm.basic"
+
+
 def check_classifier(classifier: object) -> None:
-    if not hasattr(classifier, "predict_proba") and not hasattr(classifier, "predict_proba_one"):
+    methods = ("predict_proba", "decision_function", "predict_proba_one")
+    if isinstance(classifier, type) or not (
+        is_booster(classifier) or any(hasattr(classifier, m) for m in methods)
+    ):
         raise UserError(
-            f"the teacher, a {type(classifier).__name__}, has neither predict_proba nor predict_proba_one; "
-            "give a scikit-learn style or river classifier that returns probabilities"
+            f"the teacher, a {type(classifier).__name__}, has neither predict_proba, decision_function nor "
+            "predict_proba_one; give a scikit-learn style or river classifier that scores each class"
         )
 
 

@@ -1,0 +1,92 @@
+"""Finds the rows that must stay on one side of a split: copies of a row, and the rows of a group.
+
+A teacher that has learnt a row knows its copies by heart, so a calibration made from those would promise too much.
+But equal rows are not always copies. With few and coarse features, new events repeat the training rows too, and
+then the calibration should hold such repeats.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from stream_cp.maths.arrays import Bools, Floats, Ints
+from stream_cp.model.schema import Labelled
+
+_FEWEST_DISTINCT = 50
+"""A table with fewer different rows is taken to have coarse features, whatever they look like."""
+_MOST_COLUMNS = 64
+"""So many columns are plenty to tell that a row is unlikely to come twice."""
+
+
+class Units(NamedTuple):
+    of_row: Ints
+    """Each row's unit. Units are numbered in the order of their first rows."""
+    is_copy: Bools
+    """Whether the row is a copy of an earlier one."""
+
+    @property
+    def count(self) -> int:
+        return int(self.of_row.max(initial=-1)) + 1
+
+    def rows(self, units: Ints, *, copies: bool = False) -> Ints:
+        """The rows of these units, in their order."""
+        place = np.full(self.count, -1)
+        place[units] = np.arange(len(units))
+        chosen = np.flatnonzero((place[self.of_row] >= 0) & (copies | ~self.is_copy))
+        return chosen[np.argsort(place[self.of_row[chosen]], kind="stable")]
+
+
+def find_units(data: Labelled) -> Units:
+    rows = np.arange(len(data))
+    originals = linked = _originals(data)
+    if data.groups is not None:
+        firsts = np.where(pd.isna(data.groups), rows, _firsts(data.groups))
+        links = np.tile(rows, 2), np.concatenate([originals, firsts])
+        linked = connected_components(coo_array((np.ones(2 * len(rows)), links), (len(rows),) * 2))[1]
+    return Units(pd.factorize(linked)[0], originals != rows)
+
+
+def fingerprints(data: Labelled, *, with_labels: bool = True) -> Any:
+    """A pandas series with a hash of each row."""
+    parts = (data.rows.numbers, data.rows.categories, data.labels)[: 2 + with_labels]
+    frame = pd.concat(map(pd.DataFrame, parts), axis=1, ignore_index=True)
+    return pd.util.hash_pandas_object(frame, index=False)
+
+
+def _originals(data: Labelled) -> Ints:
+    """For each row, the first row of which it is a copy, or else the row itself."""
+    rows = np.arange(len(data))
+    if not len(rows):
+        return rows
+    same_features, same_row = (_firsts(fingerprints(data, with_labels=each)) for each in (False, True))
+    if (same_row == rows).all():
+        return rows
+    counts = np.unique_counts(same_row).counts
+    # Where every row stands a multiple of k times, the whole table was copied, however coarse its features are.
+    times = int(np.gcd.reduce(counts)) if len(counts) >= _FEWEST_DISTINCT else 1
+    nth = pd.Series(same_row).groupby(same_row).cumcount().to_numpy() // times
+    originals = _firsts(same_row * len(rows) + nth)
+    if len(set(same_features.tolist())) < _FEWEST_DISTINCT:
+        return originals
+    # Copies have one label. Equal features with different labels were drawn one by one.
+    one_label = ~np.isin(same_features, same_features[same_row != same_features])
+    return np.where(one_label & (_expected_repeats(data) < times), same_row, originals)
+
+
+def _expected_repeats(data: Labelled) -> Floats:
+    """How often each row would come by chance, if its columns were independent of one another."""
+    columns = [*data.rows.numbers.T, *data.rows.categories.T]
+    expected = np.full(len(data), float(len(data)))
+    for column in columns[:: 1 + len(columns) // _MOST_COLUMNS]:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        expected *= np.bincount(codes)[codes] / len(data)
+    return expected
+
+
+def _firsts(values: Any) -> Ints:
+    """For each value, the position at which it first stands."""
+    codes = pd.factorize(values, use_na_sentinel=False)[0]
+    return np.asarray(np.unique(codes, return_index=True)[1][codes])
