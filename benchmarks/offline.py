@@ -59,9 +59,12 @@ def distilling_again(rounds):
     made, rng = DIGITS.trained(teacher="forest"), np.random.default_rng(0)
     first, recent, shares = DIGITS.draw(4000, 0).rows, DIGITS.draw(4000, 3).rows, []
     for _ in range(rounds):
-        anew = seconds(lambda rows: distil(made.fitted, rows, rng), [first])
+        anew = seconds(lambda rows: distil(made.fitted, made.model.schema, rows, rng), [first])
         again = seconds(
-            lambda rows: redistil(made.model.student, made.model.classes, made.fitted, rows, rng), [recent]
+            lambda rows: redistil(
+                made.model.student, made.model.classes, made.fitted, made.model.schema, rows, rng
+            ),
+            [recent],
         )
         shares.append(again / anew)
     print(f"Re-distilling costs {spread(shares)} of the first distillation")

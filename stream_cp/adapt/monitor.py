@@ -71,8 +71,17 @@ class Monitor:
         self._last_task: tuple[object, Task] | None = None
         self._output, self._now = Output([], []), 0.0
 
-    def step(self, observations: Iterable[Observations], labels: Labels | None, now: float) -> Output:
-        """`now` is the time up to which both observations and labels have been given."""
+    def step(
+        self,
+        observations: Iterable[Observations],
+        labels: Labels | None,
+        now: float,
+        complete_until: float = np.inf,
+    ) -> Output:
+        """`now` is the time up to which both observations and labels have been given.
+
+        No observation is still to come of an event from before `complete_until`.
+        """
         self._output, self._now = Output([], []), now
         for stored in self._join.observe(observations):
             self._observe(stored)
@@ -80,6 +89,7 @@ class Monitor:
             self._feedback.find_again(self._state.latest)
         if labels is not None:
             self._join.label(labels, now)
+        self._join.match_held_labels(complete_until, now)
         for matured in self._join.release(now):
             self._count(matured)
         return self._output

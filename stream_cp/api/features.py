@@ -26,7 +26,7 @@ class RowReader:
         self._reader = FeatureReader(schema)
         self._numbers = [feature.name for feature in schema.features if feature.kind == "number"]
         self._categories = schema.category_names
-        self._has_vectors = any(feature.kind == "vector" for feature in schema.features)
+        self._is_plain = len(self._numbers) + len(self._categories) == len(schema.features)
 
     def __call__(self, features: Any) -> Rows:
         """From a dict, or from one array in training order."""
@@ -46,7 +46,7 @@ class RowReader:
 
     def _values(self, features: Any) -> Values:
         # The full reader takes longer than the model does, so it is kept for the records that need it.
-        if type(features) is dict and not self._has_vectors:
+        if type(features) is dict and self._is_plain:
             with suppress(LookupError, TypeError, ValueError, OverflowError):
                 find = features.__getitem__
                 numbers = map(float, map(find, self._numbers))

@@ -54,8 +54,10 @@ class Warmup:
         self._bytes = sum(map(_bytes, self.waiting.items()))
 
     def event(self, id: str, event: Entry) -> None:
-        """Of two events with one id, the first is kept."""
+        """Of two events with one id the first is kept, unless labels are for the latest."""
         self._start_clock(event.time)
+        if self._settings.join == "latest":
+            self._retire(id)
         if event.label is not None:
             self._add_row(id, event)
         elif id not in self.rows and (id not in self.waiting or self.waiting[id].record is None):
@@ -101,6 +103,14 @@ class Warmup:
         return WarmupState(
             dict(self.rows), dict(self.waiting), self._since_failure, self.failure, self.unmatched
         )
+
+    def _retire(self, id: str) -> None:
+        """Keeps an earlier event under an id that no label can have, since the ids that users give are stripped."""
+        if id in self.rows:
+            entry = self.rows.pop(id)
+            self.rows[f" {entry.position}"] = entry
+        elif id in self.waiting and (entry := self._take(id)).record and self._settings.silent_class:
+            self._place(f" {entry.position}", entry)
 
     def _place(self, id: str, entry: Entry) -> None:
         # If silence is a class, labelled events wait for maturity like the rest, or they would be too many of the rows.

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cp.adapt.predictor import Predictor
+from stream_cp.checks import envelopes
 from stream_cp.checks.finding import Finding, Level
 from stream_cp.messages.codec import Codec
+from stream_cp.messages.envelopes import FILTERED
 from stream_cp.messages.events import EventReader
-from stream_cp.messages.labels import read_labels
+from stream_cp.messages.labels import LabelReader
 from stream_cp.model.schema import Rows
-from stream_cp.settings.labels import Monitoring
+from stream_cp.model.spelling import as_classes, renamed
+from stream_cp.settings.labels import LabelFormat, Monitoring
 from stream_cp.settings.scoring import EventFormat
 from stream_cp.transports.base import Admin, Record, Transport, partitions_of
 
@@ -51,16 +54,25 @@ def check_samples(
     labels: Sample,
     predictor: Predictor,
     format: EventFormat,
+    label_format: LabelFormat,
     settings: Monitoring,
     codec: Codec,
 ) -> Iterator[Finding]:
     read = EventReader(predictor.model.schema, format, codec).read(events.records)
-    found, rejected = read_labels(labels.records, time.time(), codec)
-    yield _understood("events", len(events.records), read.rejected)
+    found, _, rejected, skipped = LabelReader(label_format, codec).read(labels.records, time.time())
+    one_topic = bool(events.records and labels.records) and events.records[0].topic == labels.records[0].topic
+    yield _understood("events", len(events.records), read.rejected, read.skipped)
+    yield from envelopes.of_events(events.records, format, codec, has_labels=one_topic)
     if absent := _absent_features(predictor, read.rows):
         yield Finding("events", "warning", f"no sampled event has a value for {_some(absent)}")
-    yield _understood("labels", len(labels.records), rejected)
-    names = {settings.label_map.get(name, name) for name in found.names.tolist()}
+    yield _understood("labels", len(labels.records), rejected, skipped)
+    yield from envelopes.of_labels(
+        labels.records, label_format, codec, predictor.model.classes, has_events=one_topic
+    )
+    names = set(as_classes(renamed(found.names, settings.label_map), predictor.model.classes).tolist())
+    if settings.join == "once" and 2 * len(set(read.ids)) < len(read.ids):
+        text = f"the {len(read.ids):,} sampled events have only {len(set(read.ids)):,} ids"
+        yield Finding("ids", "warning", f"{text}; if an id is scored many times, give --join latest")
     if unknown := sorted(names - set(predictor.model.classes)):
         text = f"they name {_some(unknown)}, which the model lacks; check the labels' spelling, and any --label-map"
         yield Finding("labels", "warning", text)
@@ -72,14 +84,23 @@ def check_samples(
         )
 
 
-def _understood(subject: str, count: int, rejected: Sequence[tuple[Record, str]]) -> Finding:
+def _understood(
+    subject: str, count: int, rejected: Sequence[tuple[Record, str]], skipped: Counter[str]
+) -> Finding:
     if not count:
         return Finding(subject, "warning", "the topic holds none yet, so their format was not checked")
-    text = f"{count - len(rejected):,} of the latest {count:,} would be understood"
+    wanted = count - skipped.total()
+    text = f"{wanted - len(rejected):,} of the latest {count:,} would be understood"
+    if skipped:
+        text += f", {skipped.total():,} would be skipped ({', '.join(f'{n:,} {why}' for why, n in skipped.items())})"
+    if not wanted:
+        advice = "; in a filter, write text as 'c' and a number as `5`" * (FILTERED in skipped)
+        # Labels come late, so a topic may rightly have none yet.
+        return Finding(subject, "error" if subject == "events" and advice else "warning", text + advice)
     if not rejected:
         return Finding(subject, "ok", text)
     cause = Counter(cause for _, cause in rejected).most_common(1)[0][0]
-    level: Level = "error" if 2 * len(rejected) > count else "warning"
+    level: Level = "error" if 2 * len(rejected) > wanted else "warning"
     return Finding(subject, level, f"{text}, and the rest would be dead letters, such as: {cause}")
 
 
@@ -103,7 +124,9 @@ def _joined(event_ids: Sequence[str], label_ids: Sequence[str], *, whole: bool) 
     stray = next(id for id in label_ids if id not in known)
     text += f'; an event has the id "{event_ids[0][:80]}", and a label has "{stray[:80]}"'
     if whole:
-        return Finding("ids", "warning" if joined else "error", f"{text}; check --id-from")
+        return Finding(
+            "ids", "warning" if joined else "error", f"{text}; check --id-from and --label-id-from"
+        )
     return Finding(
         "ids", "warning", f"{text}; check --id-from, unless the labels are for events older than the sample"
     )

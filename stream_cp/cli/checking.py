@@ -18,7 +18,7 @@ from stream_cp.reports.terminal import say
 from stream_cp.settings.commands import AsJson, MonitorState, Process, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
-from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.labels import LabelFormat, Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
@@ -122,7 +122,9 @@ class _Checks:
         labels = sample.latest(transport, admin, self._pipeline.topics.labels, sample.LABELS)
         events = sample.latest(transport, admin, self._pipeline.topics.events, sample.EVENTS)
         format, codec = self._given[EventFormat], monitor_codec(self._given)
-        yield from sample.check_samples(events, labels, self._predictor, format, self._monitoring, codec)
+        yield from sample.check_samples(
+            events, labels, self._predictor, format, self._given[LabelFormat], self._monitoring, codec
+        )
 
 
 def _reported(subject: str, findings: Iterator[Finding]) -> Iterator[Finding]:

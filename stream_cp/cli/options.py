@@ -82,6 +82,8 @@ class Setting(click.Option):
             return " Required."
         if default is msgspec.NODEFAULT or not default:
             return ""
+        if isinstance(default, tuple):
+            default = " ".join(default)
         if self.unit:
             suffix = "s" if self.unit == "duration" else "GB"
             default = f"{default / UNITS[self.unit][suffix.lower()]:g}{suffix}"

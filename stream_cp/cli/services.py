@@ -23,7 +23,7 @@ from stream_cp.ops.web import Routes
 from stream_cp.settings.commands import AsJson, MonitorState, OptionalStore, Process, Staleness, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
-from stream_cp.settings.labels import Monitoring, OwnScoring
+from stream_cp.settings.labels import LabelFormat, Monitoring, OwnScoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from stream_cp.ops.metrics import Readings
 
 _SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
-_MONITOR = (Monitoring, Tracking, MonitorState, Staleness, Registry)
+_MONITOR = (LabelFormat, Monitoring, Tracking, MonitorState, Staleness, Registry)
 _EVERY = (Pipeline, Connection, Process)
 _RUN = (StoreAt, *_SCORER, *_MONITOR, Repair, *_EVERY)
 
@@ -67,6 +67,7 @@ def _monitor(given: Given) -> None:
     from stream_cp.dashboard.history import History
     from stream_cp.dashboard.recorder import HistoryRecorder, dashboard_routes
     from stream_cp.dashboard.site import Present
+    from stream_cp.messages.labels import LabelReader
     from stream_cp.services.metrics import of_health, of_monitor
     from stream_cp.services.monitor.own_scorer import OwnScorer
     from stream_cp.services.monitor.runner import MonitorRunner
@@ -78,13 +79,14 @@ def _monitor(given: Given) -> None:
         raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
     store = None if given[OptionalStore].store is None else Store(given[StoreAt].store)
     codec = monitor_codec(given)
+    labels = LabelReader(given[LabelFormat], codec)
     scorer = OwnScorer(store, own, codec) if own.own_scorer else None
     jobs = ("monitor", "own scorer") if scorer else ("monitor",)
     transport = _transport(given, *jobs)
     with _lifecycle(given, transport, *jobs) as lifecycle:
         runner = MonitorRunner(
             lambda database: MonitorService(
-                database, store, pipeline.topics, settings, given[Tracking], codec, scorer
+                database, store, pipeline.topics, settings, given[Tracking], labels, scorer
             ),
             settings,
             Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),

@@ -49,7 +49,9 @@ def replay(data: str, given: Given) -> None:
     replaying.replay_file(data, given)
 
 
-@command(Columns, Sending, OptionalStore, Pipeline, Connection, Registry, Writing, TableFormat)
+@command(
+    Columns, Sending, OptionalStore, Pipeline, Connection, Registry, Writing, TableFormat, without=("group",)
+)
 @click.argument("data")
 def send(data: str, given: Given) -> None:
     """Feed a file's events, and its labels late, to Kafka.

@@ -1,6 +1,7 @@
 """The wire formats that the settings ask for. The registry's libraries load only if one is set."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stream_cp.errors import UserError
@@ -17,7 +18,10 @@ Encoders = dict[str, Callable[[Any], bytes]]
 
 
 def monitor_codec(given: Given) -> Codec:
-    return JSON._replace(parse=_registry(given).parse) if given[Registry].registry_url else JSON
+    if not given[Registry].registry_url:
+        return JSON
+    registry = _registry(given)
+    return JSON._replace(parse=registry.parse, parse_connect=partial(registry.parse, connect=True))
 
 
 def scorer_codec(given: Given) -> Codec:

@@ -69,19 +69,26 @@ class _Found(NamedTuple):
 
 
 class Blocks:
-    def __init__(self, sql: sqlite3.Connection, counts: Counter[str], horizon: float) -> None:
-        self._sql, self._counts, self._horizon = sql, counts, horizon
+    """With `latest`, many events may have one id, and a label is for the latest that is not after it."""
+
+    def __init__(
+        self, sql: sqlite3.Connection, counts: Counter[str], horizon: float, *, latest: bool
+    ) -> None:
+        self._sql, self._counts, self._horizon, self._latest = sql, counts, horizon, latest
         self._index = Index()
         for part in _SCHEMA:
             sql.execute(f"CREATE {part}")
-        for block, keys in sql.execute("SELECT * FROM block_keys ORDER BY block"):
-            self._enter(block, np.frombuffer(keys, np.int64))
+        stored = "SELECT block, keys, iif(?, marks, NULL) FROM block_keys JOIN block_marks USING (block) ORDER BY block"
+        for block, keys, labels in sql.execute(stored, (latest,)):
+            self._enter(block, np.frombuffer(keys, np.int64), labels and unpack(labels, BlockLabels).times)
 
     def is_new(self, keys: Ints, times: Floats) -> Bools:
         """Which of these events have an id that no other event within the horizon has."""
+        if self._latest:
+            return np.ones(len(keys), dtype=bool)
         new = np.zeros(len(keys), dtype=bool)
         new[np.unique(keys, return_index=True)[1]] = True
-        for found in self._find(keys):
+        for found in self._find(self._index.find(keys)):
             new[found.which] &= times[found.which] - found.labels.times[found.rows] > self._horizon
         return new
 
@@ -92,12 +99,13 @@ class Blocks:
         sql.execute("INSERT INTO block_keys VALUES (?, ?)", (block, keys.tobytes()))
         sql.execute("INSERT INTO block_rows VALUES (?, ?)", (block, packed := pack(observations)))
         self._save(block, BlockLabels.blank(observations.times))
-        self._enter(block, keys)
+        self._enter(block, keys, observations.times if self._latest else None)
         return len(packed) + _KEPT_BYTES * len(keys)
 
     def label(self, keys: Ints, names: Texts, times: Floats) -> Matches:
         no_event, delays, arrivals = np.ones(len(keys), dtype=bool), [np.empty(0)], [np.empty(0)]
-        for block, phase, arrived, labels, which, rows in self._find(keys):
+        places = self._index.find_latest(keys, times) if self._latest else self._index.find(keys)
+        for block, phase, arrived, labels, which, rows in self._find(places):
             no_event[which] = False
             delay = times[which] - labels.times[rows]
             # An event that was sent long after its timestamp gets its whole horizon from when it arrived.
@@ -140,9 +148,8 @@ class Blocks:
             (oldest,) = sql.execute("SELECT min(block) FROM blocks").fetchone()
             self._index.forget((oldest or max(gone)[0] + 1) << _ROW_BITS)
 
-    def _find(self, keys: Ints) -> Iterator[_Found]:
-        """Each block that holds some of the keys."""
-        places = self._index.find(keys)
+    def _find(self, places: Ints) -> Iterator[_Found]:
+        """Each block that holds some of the places."""
         found = np.flatnonzero(places >= 0)
         found = found[np.argsort(places[found] >> _ROW_BITS, kind="stable")]
         blocks, starts = np.unique(places[found] >> _ROW_BITS, return_index=True)
@@ -164,8 +171,8 @@ class Blocks:
             return Release(observations, names, previous, True)
         return Release(observations[changed], names[changed], previous[changed], False)
 
-    def _enter(self, block: int, keys: Ints) -> None:
-        self._index.add(keys, (block << _ROW_BITS) + np.arange(len(keys)))
+    def _enter(self, block: int, keys: Ints, times: Floats | None) -> None:
+        self._index.add(keys, (block << _ROW_BITS) + np.arange(len(keys)), times)
 
     def _save(self, block: int, labels: BlockLabels) -> None:
         self._sql.execute("REPLACE INTO block_marks VALUES (?, ?)", (block, pack(labels)))

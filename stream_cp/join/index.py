@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cp.maths.arrays import Ints
+from stream_cp.maths.arrays import Floats, Ints
 
 _LONGEST_RUN = 1_000_000
 """Runs are not merged past this, which bounds the pause and the memory that a merge takes."""
@@ -18,10 +18,14 @@ class _Run(NamedTuple):
     keys: Ints
     places: Ints
     last: int
+    times: Floats | None
 
 
 class Index:
-    """Sorted runs, oldest first, merged as a binary counter carries. Places only ever rise."""
+    """Sorted runs, oldest first, merged as a binary counter carries. Places only ever rise.
+
+    If every entry is given a time, which takes 8 bytes more, the entries of one key are sorted by it.
+    """
 
     def __init__(self) -> None:
         self._runs: list[_Run] = []
@@ -29,15 +33,19 @@ class Index:
     def __len__(self) -> int:
         return sum(len(run.keys) for run in self._runs)
 
-    def add(self, keys: Ints, places: Ints) -> None:
-        last, runs, order = int(places[-1]), self._runs, np.argsort(keys)
-        keys, places = keys[order], places[order]
-        while runs and len(runs[-1].keys) <= min(2 * len(keys), _LONGEST_RUN - len(keys)):
+    def add(self, keys: Ints, places: Ints, times: Floats | None = None) -> None:
+        runs, last = self._runs, int(places[-1])
+        order = np.argsort(keys) if times is None else np.lexsort((times, keys))
+        while True:
+            keys, places, times = keys[order], places[order], None if times is None else times[order]
+            if not runs or len(runs[-1].keys) > min(2 * len(keys), _LONGEST_RUN - len(keys)):
+                return runs.append(_Run(keys, places, last, times))
             older = runs.pop()
             keys, places = np.concatenate([older.keys, keys]), np.concatenate([older.places, places])
-            order = np.argsort(keys, kind="stable")
-            keys, places = keys[order], places[order]
-        runs.append(_Run(keys, places, last))
+            if times is None or older.times is None:
+                order = np.argsort(keys, kind="stable")
+            else:
+                order = np.lexsort((times := np.concatenate([older.times, times]), keys))
 
     def find(self, keys: Ints) -> Ints:
         """The latest place of each key, or -1."""
@@ -49,6 +57,22 @@ class Index:
             places[wanted[found]] = run.places[at[found]]
             if not len(wanted := wanted[~found]):
                 break
+        return places
+
+    def find_latest(self, keys: Ints, until: Floats) -> Ints:
+        """For each key, the place with the latest time that is not past the key's own `until`, or -1."""
+        places, latest = np.full(len(keys), -1), np.full(len(keys), -np.inf)
+        for run in self._runs:
+            assert run.times is not None
+            start = run.keys.searchsorted(keys)
+            low, high = start.copy(), run.keys.searchsorted(keys, side="right")
+            # This is a binary search among the entries of each key, for all the keys at once.
+            while len(open := np.flatnonzero(low < high)):
+                middle = (low[open] + high[open]) // 2
+                in_time = run.times[middle] <= until[open]
+                low[open[in_time]], high[open[~in_time]] = middle[in_time] + 1, middle[~in_time]
+            better = (low > start) & (run.times[low - 1] >= latest)
+            places[better], latest[better] = run.places[low - 1][better], run.times[low - 1][better]
         return places
 
     def find_all(self, keys: Ints) -> Ints:

@@ -19,6 +19,7 @@ import numpy as np
 
 from stream_cp.join.blocks import Blocks, Release
 from stream_cp.join.early_labels import EarlyLabels
+from stream_cp.join.held_labels import HeldLabels
 from stream_cp.join.sampling import Sampling
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.histogram import FadingHistogram
@@ -93,7 +94,11 @@ class Join:
         self, sql: sqlite3.Connection, state: JoinState, counts: Mapping[str, int], settings: Monitoring
     ) -> None:
         self._sql, self.counts, self.settings, self.state = sql, Counter(counts), settings, state
-        self._blocks, self._early = Blocks(sql, self.counts, settings.wait), EarlyLabels(sql, self.counts)
+        self._latest = settings.join == "latest"
+        self._blocks = Blocks(sql, self.counts, settings.wait, latest=self._latest)
+        self._early, self._held = EarlyLabels(sql, self.counts), HeldLabels(sql)
+        # A monitor that ran with `--join latest` before may have left some.
+        self._may_hold = self._latest or self._held.oldest < np.inf
         state.sampling.share = min(state.sampling.share, settings.sampled_share)
 
     @property
@@ -126,32 +131,47 @@ class Join:
         arrived = np.maximum(labels.times, max(now, labels.observed_until))
         if len(arrived):
             self.state.label_age = float((arrived - labels.times).min())
-        keys, sampling = hashes(labels.ids, Salt.SAMPLE), self.state.sampling
-        names = renamed(labels.names, self.settings.label_map)
-        no_event, draws = self._match(keys, names, labels.times, now), to_uniform(keys)
-        early, kept = np.flatnonzero(no_event & (draws < sampling.share)), 0
-        while kept < len(early) and not Sampling.is_full(self._used_share()):
-            rows = early[kept : kept + _EARLY_LABELS_AT_ONCE]
-            awaited = draws[rows] < sampling.least_share
-            self._early.park(keys[rows], names[rows], labels.times[rows], arrived[rows], awaited)
-            kept += len(rows)
-        self.counts["labels_unsampled"] += int(no_event.sum()) - kept
+        keys, names = hashes(labels.ids, Salt.SAMPLE), renamed(labels.names, self.settings.label_map)
+        if not self._latest:
+            return self._place(keys, names, labels.times, arrived, now)
+        # If some of an id's events were left out of the sample, its latest stored event may not be its latest.
+        kept = to_uniform(keys) < (
+            0 if Sampling.is_full(self._used_share()) else self.state.sampling.least_share
+        )
+        self.counts["labels_unsampled"] += int((~kept).sum())
+        return self._held.hold(keys[kept], names[kept], labels.times[kept], arrived[kept])
+
+    def match_held_labels(self, complete_until: float, now: float) -> None:
+        """No observation is still to come of an event from before `complete_until`."""
+        while self._may_hold and (held := self._held.take(complete_until)):
+            self._place(*held, now)
 
     def release(self, now: float) -> Iterator[Matured]:
         """What has matured by `now`, which is the time up to which both events and labels have been given."""
-        state = self.state
+        state, labelled_until = self.state, min(now, self._held.oldest) if self._may_hold else now
         if self.settings.maturity is None:
-            releases = self._blocks.release("arrived", now - self.maturity, eager=True)
+            releases = self._blocks.release("arrived", labelled_until - self.maturity, eager=True)
         else:
             # A maturity that the user gave is a fact about the events, such as a chargeback period. So it goes by
             # their timestamps, and by the time that the stream has reached, which in a backfill is long ago.
             age = state.event_age if state.label_age is None else min(state.event_age, state.label_age)
-            releases = self._blocks.release("time", now - age - self.maturity, eager=False)
+            releases = self._blocks.release("time", labelled_until - age - self.maturity, eager=False)
         for release in _merged(releases):
             yield _matured(release, self.settings)
         self._blocks.expire(now)
         self._early.expire(now - self.settings.wait)
         state.clock = now
+
+    def _place(self, keys: Ints, names: Texts, times: Floats, arrived: Floats, now: float) -> None:
+        sampling = self.state.sampling
+        no_event, draws = self._match(keys, names, times, now), to_uniform(keys)
+        early, kept = np.flatnonzero(no_event & (draws < sampling.share)), 0
+        while kept < len(early) and not Sampling.is_full(self._used_share()):
+            rows = early[kept : kept + _EARLY_LABELS_AT_ONCE]
+            awaited = draws[rows] < sampling.least_share
+            self._early.park(keys[rows], names[rows], times[rows], arrived[rows], awaited)
+            kept += len(rows)
+        self.counts["labels_unsampled"] += int(no_event.sum()) - kept
 
     def _store(self, observations: Observations) -> Observations | None:
         sampling, used = self.state.sampling, self._used_share()
@@ -173,9 +193,17 @@ class Join:
         if not len(keys):
             return None
         sampling.offer(self._blocks.add(observations, keys, arrived) / share)
-        if early := self._early.take(keys):
+        if (early := self._early.take(keys)) and self._latest:
+            self._hold_again(*early, float(observations.times.min()), arrived)
+        elif early:
             self._match(*early, now=arrived)
         return observations
+
+    def _hold_again(self, keys: Ints, names: Texts, times: Floats, first_event: float, now: float) -> None:
+        """Events have come for these labels' ids, and more may follow. A label from before them all has no event."""
+        later = times >= first_event
+        self.counts["labels_unmatched"] += int((~later).sum())
+        self._held.hold(keys[later], names[later], times[later], np.full(later.sum(), now))
 
     def _match(self, keys: Ints, names: Texts, times: Floats, now: float) -> Bools:
         """Returns which of the labels have no event."""

@@ -18,12 +18,17 @@ _BAD_BYTES = (EOFError, ValueError, LookupError, TypeError, ArithmeticError)
 _ANY_VALUES = ("fields", "details")
 
 
-def reader(text: str, references: Sequence[str] = ()) -> Callable[[bytes], dict[str, Any]]:
-    """Reads with the writer's own schema. `references` define the names it uses, each before its first use."""
+def reader(
+    text: str, references: Sequence[str] = (), *, connect: bool = False
+) -> Callable[[bytes], dict[str, Any]]:
+    """Reads with the writer's own schema. `references` define the names it uses, each before its first use.
+
+    With `connect`, the logical types of Kafka Connect and Debezium are decoded too.
+    """
     named: dict[str, Any] = {}
     try:
         for each in (*references, text):
-            schema = avro_schema.parse(each, named)
+            schema = avro_schema.parse(each, named, connect=connect)
         if not isinstance(schema, dict) or schema["type"] != "record":
             raise BadMessage("its Avro schema is not a record")
         is_deep = _shape(schema, named, {}).depth > MAX_DEPTH

@@ -14,6 +14,8 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
+from stream_cp.messages.connect_types import converted, logical_type
+
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 _COMPLEX = ("record", "error", "enum", "array", "map", "fixed")
 _TEMPORAL = (
@@ -27,23 +29,24 @@ _TEMPORAL = (
     ("fixed", "duration"),
 )
 """`uuid` is not converted: it may be an id that labels join on, so it must stay as it was written."""
+_CONNECT_KINDS = ("int", "long", "bytes", "record")
 _OWN = "stream-cp-"
 """fastavro's table of logical types is shared by the process, so ours go by names of their own."""
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 
 
-def parse(text: str, named: dict[str, Any]) -> Any:
+def parse(text: str, named: dict[str, Any], *, connect: bool = False) -> Any:
     """`named` holds the types that earlier schemas defined, and gains those of this one."""
-    schema = fastavro.parse_schema(_reduced(json.loads(text)), named)
+    schema = fastavro.parse_schema(_reduced(json.loads(text), connect), named)
     for each in named.values():
         if "written_symbols" in each:
             each["symbols"] = each["written_symbols"]
     return schema
 
 
-def _reduced(schema: Any) -> Any:
+def _reduced(schema: Any, connect: bool) -> Any:
     if isinstance(schema, list):
-        return [_reduced(branch) for branch in schema]
+        return [_reduced(branch, connect) for branch in schema]
     if not isinstance(schema, dict):
         return schema
     kind = schema["type"]
@@ -53,16 +56,29 @@ def _reduced(schema: Any) -> Any:
     match kind:
         case "record" | "error":
             fields = schema.get("fields", [])
-            kept["fields"] = [{"name": field["name"], "type": _reduced(field["type"])} for field in fields]
+            kept["fields"] = [
+                {"name": field["name"], "type": _reduced(field["type"], connect)} for field in fields
+            ]
         case "array":
-            kept["items"] = _reduced(schema["items"])
+            kept["items"] = _reduced(schema["items"], connect)
         case "map":
-            kept["values"] = _reduced(schema["values"])
+            kept["values"] = _reduced(schema["values"], connect)
         case "enum":
             # Java allows the letters of any alphabet in a symbol. fastavro allows only ASCII while it parses.
             kept["written_symbols"] = schema["symbols"]
             kept["symbols"] = [f"s{number}" for number in range(len(schema["symbols"]))]
-    return kept | _logical_type(schema)
+    return kept | ((connect and _connect_type(schema)) or _logical_type(schema))
+
+
+def _connect_type(schema: dict[str, Any]) -> dict[str, Any]:
+    name, parameters = schema.get("connect.name"), schema.get("connect.parameters") or schema
+    if schema["type"] not in _CONNECT_KINDS or logical_type(name, parameters) is None:
+        return {}
+    return {"logicalType": f"{_OWN}connect", "connect": (name, {"scale": parameters.get("scale")})}
+
+
+def _read_connect(data: Any, schema: Any, _: object) -> Any:
+    return converted(logical_type(*schema["connect"]), data)
 
 
 def _logical_type(schema: dict[str, Any]) -> dict[str, Any]:
@@ -102,5 +118,7 @@ def _or_underlying(convert: Callable[..., Any]) -> Callable[..., Any]:
 
 for _kind, _name in _TEMPORAL:
     LOGICAL_READERS[f"{_kind}-{_OWN}{_name}"] = _or_underlying(LOGICAL_READERS[f"{_kind}-{_name}"])
+for _kind in _CONNECT_KINDS:
+    LOGICAL_READERS[f"{_kind}-{_OWN}connect"] = _read_connect
 for _kind in ("bytes", "fixed"):
     LOGICAL_READERS[f"{_kind}-{_OWN}decimal"] = _read_decimal

@@ -11,6 +11,12 @@ class Codec(NamedTuple):
     parse: Callable[[Record], dict[str, Any]]
     """An event or a label as plain values. Raises `BadMessage` if the message is at fault, else `Interrupted`."""
     encode: Callable[[predictions.Prediction], bytes]
+    parse_connect: Callable[[Record], dict[str, Any]]
+    """The same as `parse`, but it also decodes the logical types of Kafka Connect that an Avro schema names."""
 
 
-JSON = Codec(lambda record: values.parse(record.value), predictions.encode)
+def _parse(record: Record) -> dict[str, Any]:
+    return values.parse(record.value)
+
+
+JSON = Codec(_parse, predictions.encode, _parse)

@@ -3,17 +3,22 @@
 import math
 import reprlib
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+from msgspec import Meta
+from msgspec.structs import astuple
 
-from stream_cp.messages.values import ABSENT, BadMessage, field, number, text
+from stream_cp.messages.values import ABSENT, BadMessage, field, number, seconds, struct_with_keys, text
 from stream_cp.model.schema import MAX_MAGNITUDE, MISSING, Feature, Rows, Schema
+from stream_cp.model.times import calendar
 
 Values = Sequence[Any]
-"""The numbers and vectors in training order, then the categories."""
+"""The numbers, times and vectors in training order, then the categories. A time is one number of seconds."""
 
 _NOTHING = frozenset(("", *MISSING))
 
@@ -24,7 +29,11 @@ class FeatureReader:
         self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
         self._numeric = [feature for feature in self.order if feature.kind != "category"]
         self._has_vectors = any(feature.kind == "vector" for feature in self._numeric)
-        self._width = schema.number_width
+        self._times = {at: feature for at, feature in enumerate(self._numeric) if feature.kind == "time"}
+        self._width = sum(map(_given_width, self._numeric))
+        self._usual = struct_with_keys(
+            [each.name for each in self.order], list(map(decoded_type, self.order))
+        )
         self.split = len(self._numeric)
         """Where the categories start, among an event's values."""
         self.only_numbers = all(feature.kind == "number" for feature in self.order)
@@ -35,6 +44,11 @@ class FeatureReader:
         """From a record of named features, or one array in training order."""
         if isinstance(features, list | tuple):
             features = self._named(features)
+        if self._usual and self.order and type(features) is dict:
+            try:
+                return self.with_times_read(astuple(msgspec.convert(features, self._usual)))
+            except (msgspec.ValidationError, OverflowError):
+                pass
         if not isinstance(features, Mapping):
             raise BadMessage(f'"features" must be an object or an array, not {reprlib.repr(features)}')
         # A table of events calls a feature "features.id" if "id" is taken by the event's own.
@@ -46,6 +60,13 @@ class FeatureReader:
                 f"none of the model's features: it has {reprlib.repr(list(features))}, not {wanted}"
             )
         return [_checked(feature, value) for feature, value in zip(self.order, found, strict=True)]
+
+    def with_times_read(self, decoded: Values) -> Values:
+        """From values of each feature's `decoded_type`, in which a time is still text."""
+        values = list(decoded)
+        for at, feature in self._times.items():
+            values[at] = _checked(feature, values[at])
+        return values
 
     def packed(self, values: Values) -> bytes:
         """An event's numbers, as doubles. Packing each event at once frees its floats while they are in cache."""
@@ -62,14 +83,24 @@ class FeatureReader:
 
     def assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
         numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), self._width)
+        if self._times:
+            given = np.split(numbers, np.cumsum(list(map(_given_width, self._numeric)))[:-1], axis=1)
+            numbers = np.hstack(
+                [calendar(part[:, 0]) if at in self._times else part for at, part in enumerate(given)]
+            )
         if self.split == len(self.order):
             return Rows.of_numbers(numbers)
         texts = [
-            None if (text := (value or "").strip()) in _NOTHING else text
+            None if (found := value.strip() if type(value) is str else text(value, "")) in _NOTHING else found
             for row in categories
             for value in row
         ]
-        return Rows(numbers, np.array(texts, dtype=object).reshape(len(packed), len(self.order) - self.split))
+        table = np.array(texts, dtype=object).reshape(len(packed), len(self.order) - self.split)
+        for column, feature in enumerate(self.order[self.split :]):
+            for row, values in enumerate(categories if feature.not_missing else ()):
+                if (found := text(values[column], "")) in feature.not_missing:
+                    table[row, column] = found
+        return Rows(numbers, table)
 
     def overflows(self, rows: Rows) -> dict[int, str]:
         """The rows that hold a number too large for any model, each with its cause."""
@@ -84,23 +115,49 @@ class FeatureReader:
 
     def _named(self, array: Values) -> dict[str, Any]:
         features = self.schema.features
-        spread = sum(feature.width for feature in features)
+        spread = sum(map(_given_width, features))
         if len(array) not in (len(features), spread):
             raise BadMessage(f'"features" has {len(array)} values, and the model takes {len(features)}')
         named, start = {}, 0
         for feature in features:
-            is_spread = len(array) == spread and feature.width > 1
+            is_spread = len(array) == spread and _given_width(feature) > 1
             named[feature.name] = array[start : start + feature.width] if is_spread else array[start]
             start += feature.width if is_spread else 1
         return named
 
 
+def decoded_type(feature: Feature) -> Any:
+    """The type that a feature usually has in a message."""
+    if feature.kind == "vector":
+        return numbers_type(feature.width)
+    return {"number": float | bool | None, "category": str | int | bool | None, "time": str | None}[
+        feature.kind
+    ]
+
+
+def numbers_type(count: int) -> Any:
+    return Annotated[list[float | None], Meta(min_length=count, max_length=count)]
+
+
+def typed_value(feature: Feature) -> Callable[[Any], Any]:
+    """A function from any value to one of the feature's `decoded_type`, which raises `BadMessage` if there is none."""
+    return partial(text, what=feature.name) if feature.kind == "time" else partial(_checked, feature)
+
+
+def _given_width(feature: Feature) -> int:
+    return feature.width if feature.kind == "vector" else 1
+
+
 def _checked(feature: Feature, value: Any) -> Any:
+    if type(value) is float and feature.kind == "number":
+        return value
     what = f'the feature "{feature.name}"'
     if feature.kind == "category":
         return text(value, what)
     if feature.kind == "number":
-        return number(value, what)
+        return number(value, what, feature.decimal)
+    if feature.kind == "time":
+        return seconds(value, what, feature.date_order)
     if value is None or value is ABSENT:
         return [math.nan] * feature.width
     if not isinstance(value, list | tuple) or len(value) != feature.width:

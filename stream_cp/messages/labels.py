@@ -1,14 +1,19 @@
 """Labels: the true class of an earlier event."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_cp.join.join import Labels
 from stream_cp.messages.codec import JSON, Codec
-from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, name
+from stream_cp.messages.envelopes import UNLABELLED, Skipped, Unwrapper, with_envelope_advice
+from stream_cp.messages.filters import Filter
+from stream_cp.messages.locations import Location
+from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, field
+from stream_cp.settings.labels import LabelFormat
 from stream_cp.transports.base import Record
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
@@ -22,27 +27,59 @@ class _Usual(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Usual).decode
 
 
-def read_labels(
-    records: Sequence[Record], now: float, codec: Codec = JSON
-) -> tuple[Labels, list[tuple[Record, str]]]:
-    """The labels, and the records that are none, each with its cause. A record without a time gets `now`."""
-    ids, names, times, rejected = [], [], [], []
-    for record in records:
-        # As with events, the usual shape is decoded typed, and any other by the general path.
+class ReadLabels(NamedTuple):
+    labels: Labels
+    records: list[Record]
+    """The record of each label."""
+    rejected: list[tuple[Record, str]]
+    skipped: Counter[str]
+    """How many messages were no labels, for each reason."""
+
+
+class LabelReader:
+    def __init__(self, format: LabelFormat = LabelFormat(), codec: Codec = JSON) -> None:
+        self._format, self._is_usual = format, format == LabelFormat()
+        filter = None if format.label_filter is None else Filter(format.label_filter, "--label-filter")
+        self._unwrap, enveloped = Unwrapper(format.label_envelope, filter, codec), bool(format.label_envelope)
+        self._id = Location(format.label_id_from, "--label-id-from", "the id", codec, enveloped=enveloped)
+        self._label = Location([format.label_from], "--label-from", "the label", codec, enveloped=enveloped)
+
+    def read(self, records: Sequence[Record], now: float) -> ReadLabels:
+        """A record without a time gets `now`."""
+        ids, names, kept, rejected, skipped = [], [], [], [], Counter[str]()
+        for record in records:
+            id = label = ""
+            # As with events, the usual shape is decoded typed, and any other by the general path.
+            if self._is_usual and (value := record.value) and len(value) <= MAX_MESSAGE_BYTES:
+                try:
+                    usual = _decode(value)
+                    id, label = str(usual.id).strip(), str(usual.label).strip()
+                except UNREADABLE:
+                    pass
+            if not (id and label):
+                try:
+                    id, label = self._general(record)
+                except BadMessage as bad:
+                    rejected.append((record, str(bad)))
+                    continue
+                except Skipped as reason:
+                    skipped[str(reason)] += 1
+                    continue
+            ids.append(id)
+            names.append(label)
+            kept.append(record)
+        stamps = np.nan_to_num(np.array([record.time for record in kept], dtype=float), nan=now)
+        return ReadLabels(Labels(ids, np.array(names, dtype=object), stamps), kept, rejected, skipped)
+
+    def _general(self, record: Record) -> tuple[str, str]:
+        message, format = self._unwrap(record), self._format
+        # In a table, a null in the label's column means that the row has no label yet.
+        if (
+            format.label_envelope in ("debezium", "connect")
+            and field(message.fields, format.label_from) is None
+        ):
+            raise Skipped(UNLABELLED)
         try:
-            usual = _decode(value := record.value or b"")
-            id, label = str(usual.id).strip(), str(usual.label).strip()
-        except UNREADABLE:
-            id = ""
-        if not (id and label and len(value) <= MAX_MESSAGE_BYTES):
-            try:
-                message = codec.parse(record)
-                id, label = (name(message.get(key), f'the field "{key}"') for key in ("id", "label"))
-            except BadMessage as bad:
-                rejected.append((record, str(bad)))
-                continue
-        ids.append(id)
-        names.append(label)
-        times.append(record.time)
-    stamps = np.nan_to_num(np.array(times, dtype=float), nan=now)
-    return Labels(ids, np.array(names, dtype=object), stamps), rejected
+            return self._id.read(record.key, message), self._label.read(record.key, message)
+        except BadMessage as bad:
+            raise with_envelope_advice(bad, message, format.label_envelope, "--label-envelope") from None

@@ -56,7 +56,7 @@ class SchemaRegistry:
         with self._asking(UserError):
             self._client.get_subjects(limit=1)
 
-    def parse(self, record: Record) -> dict[str, Any]:
+    def parse(self, record: Record, *, connect: bool = False) -> dict[str, Any]:
         """A message, framed or plain. Raises `Interrupted` if the registry is needed and cannot answer."""
         value = values.within_limit(record.value)
         if not values.is_framed(value):
@@ -65,7 +65,7 @@ class SchemaRegistry:
         if cause := self._refused.get(id):
             raise BadMessage(cause)
         try:
-            read = self._reader(id)
+            read = self._reader(id, connect)
         except BadMessage as bad:
             cause = self._refused[id] = f"schema id {id}: {bad}"
             raise BadMessage(cause) from bad
@@ -100,7 +100,7 @@ class SchemaRegistry:
         encode = avro.writer(published) if format == "avro" else msgspec.json.Encoder().encode
         return lambda value: frame + encode(value)
 
-    def _new_reader(self, id: int) -> Callable[[bytes], dict[str, Any]]:
+    def _new_reader(self, id: int, connect: bool) -> Callable[[bytes], dict[str, Any]]:
         # Ids are signed in the registry, which need not answer a larger one with its own code.
         if id > _LARGEST_ID:
             raise BadMessage("not in the registry")
@@ -123,7 +123,7 @@ class SchemaRegistry:
                     ) from None
                 raise BadMessage(f"not in the registry: {error.error_message}") from None
         if kind == "AVRO":
-            return avro.reader(schema.schema_str, references)
+            return avro.reader(schema.schema_str, references, connect=connect)
         if kind == "JSON":
             return values.parse_json
         raise BadMessage(f"it is {kind}, and only Avro and JSON Schema can be read")

@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from stream_cp.errors import UserError
+from stream_cp.model.amounts import DecimalMark, amount
 from stream_cp.model.schema import MISSING
+from stream_cp.model.times import AmbiguousDate, DateOrder, read_time
 
 MAX_MESSAGE_BYTES = 900_000
 MAX_NAME_LENGTH = 1_000
@@ -50,6 +52,12 @@ def within_limit(value: bytes | None) -> bytes:
 
 
 def parse_json(value: bytes) -> dict[str, Any]:
+    if not isinstance(parsed := parse_any(value), dict):
+        raise BadMessage(f"not a JSON object: {reprlib.repr(parsed)}")
+    return parsed
+
+
+def parse_any(value: bytes) -> Any:
     try:
         parsed = msgspec.json.decode(value)
     except UnicodeDecodeError as error:
@@ -59,9 +67,7 @@ def parse_json(value: bytes) -> dict[str, Any]:
     except msgspec.DecodeError as error:
         hint = "; JSON has no NaN or Infinity, so send null" if _NOT_A_NUMBER.search(value) else ""
         raise BadMessage(f"not valid JSON: {error}{hint}") from error
-    if not isinstance(parsed, dict):
-        raise BadMessage(f"not a JSON object: {reprlib.repr(parsed)}")
-    if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+    if isinstance(parsed, dict | list) and value.count(b"[") + value.count(b"{") > MAX_DEPTH:
         check_depth(parsed)
     return parsed
 
@@ -111,8 +117,8 @@ def name(value: Any, what: str) -> str:
     return found
 
 
-def number(value: Any, what: str) -> float:
-    """NaN for a missing value. A number written as a string counts, and so do true and false."""
+def number(value: Any, what: str, mark: DecimalMark | None = None) -> float:
+    """NaN for a missing value. A number or an amount written as a string counts, and so do true and false."""
     if isinstance(value, str):
         value = _WORDS.get(value.strip().lower(), value)
     if value is None or value is ABSENT:
@@ -122,7 +128,23 @@ def number(value: Any, what: str) -> float:
     except OverflowError:
         return math.inf
     except (TypeError, ValueError):
-        raise BadMessage(f"{what} must be a number, not {reprlib.repr(value)}") from None
+        found = amount(value.strip()) if isinstance(value, str) else None
+        if found is None or (read := found.value(mark or "point")) is None:
+            raise BadMessage(f"{what} must be a number, not {reprlib.repr(value)}") from None
+        return read
+
+
+def seconds(value: Any, what: str, order: DateOrder | None) -> float:
+    """A time in seconds since 1970, or NaN for a missing one."""
+    if (written := text(value, what)) is None or written in MISSING:
+        return math.nan
+    try:
+        return read_time(written, order)
+    except ValueError as error:
+        cause = f"; {error}" * isinstance(error, AmbiguousDate)
+        raise BadMessage(
+            f"{what} must be a time such as 2024-01-31T09:30:00Z, not {reprlib.repr(value)}{cause}"
+        ) from None
 
 
 def struct_with_keys(keys: Sequence[str], types: Sequence[Any]) -> type[msgspec.Struct] | None:

@@ -36,4 +36,4 @@ def needed_topics(pipeline: Pipeline, *services: str) -> list[Topic]:
         "control": Topic(names.control, compacted=True),
     }
     jobs = dict.fromkeys(job for service in services for job in _JOBS[service])
-    return [special.get(job) or Topic(getattr(names, job)) for job in jobs]
+    return list(dict.fromkeys(special.get(job) or Topic(getattr(names, job)) for job in jobs))

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from stream_cp.messages.envelopes import REASONS
 from stream_cp.ops.metrics import Reading, Readings, each
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def of_scorer(scorer: "Scorer") -> Readings:
     yield Reading("events_total", "Events read.", counts["events"])
     yield Reading("batches_total", "Micro-batches scored.", counts["batches"])
     yield _dead_letters(counts["dead_letters"])
+    yield _skipped(scorer.skipped)
     yield Reading("reviews_total", "Decisions to abstain or review.", counts["reviews"])
     yield Reading("missing_values_total", "Feature values that were missing.", counts["missing_values"])
     yield Reading("unseen_categories_total", "Categories new to the model.", counts["unseen_categories"])
@@ -66,6 +68,7 @@ def _of_labels(status: "Status") -> Readings:
         "unknown_class_outcomes_total", "Outcomes of a class new to the model.", counts["unknown_class"]
     )
     yield _dead_letters(counts["dead_letters"])
+    yield _skipped(Counter({reason: counts[f"skipped_{reason}"] for reason in REASONS}))
     yield Reading("labelled_ratio", "The share of mature events with a label.", labels.labelled_share)
     yield Reading("label_delay_median_seconds", "The median delay of a label.", labels.median_delay)
     yield Reading("label_maturity_seconds", "The age at which an outcome counts.", labels.maturity)
@@ -99,6 +102,15 @@ def _of_promise(status: "Status") -> Readings:
 
 def _dead_letters(count: int) -> Reading:
     return Reading("dead_letters_total", "Messages refused.", count)
+
+
+def _skipped(counts: Counter[str]) -> Reading:
+    return Reading(
+        "skipped_total",
+        "Messages that were sound, and were no event or label.",
+        each(counts, REASONS),
+        "reason",
+    )
 
 
 def _lag(seconds: float) -> Reading:

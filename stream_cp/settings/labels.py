@@ -1,12 +1,13 @@
 """How labels arrive, and what the monitor may conclude from them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from stream_cp.errors import UserError
 from stream_cp.settings.base import DURATION, SIZE, Settings
 from stream_cp.settings.policy import Level
+from stream_cp.settings.scoring import Envelope, Place, Places
 
 DAY = 86_400.0
 
@@ -31,9 +32,30 @@ class LabelMap(Settings, frozen=True):
         return name if kind == "class" else None
 
 
+class LabelFormat(Settings, frozen=True):
+    """Labels"""
+
+    label_envelope: Annotated[Envelope | None, Meta(description="What each label is wrapped in.")] = None
+    label_filter: Annotated[
+        str | None, Meta(description="A JMESPath expression. A message that fails it is skipped and counted.")
+    ] = None
+    label_id_from: Annotated[
+        Places, Meta(description="Where a label has its event's id, in any form that --id-from takes.")
+    ] = ("id",)
+    label_from: Annotated[Place, Meta(description="Where the label itself is, in those same forms.")] = (
+        "label"
+    )
+
+
 class Monitoring(LabelMap, frozen=True):
     """Labels"""
 
+    join: Annotated[
+        Literal["once", "latest"],
+        Meta(
+            description="With `latest`, an id may be scored many times, and a label is for its latest event."
+        ),
+    ] = "once"
     horizon: Annotated[
         Annotated[float, Meta(gt=0)] | None,
         Meta(

@@ -27,7 +27,9 @@ class Pipeline(Settings, frozen=True):
     name: Annotated[Name, Meta(description="Scopes topics, groups, state and metrics.")] = "stream-cp"
     events_topic: Annotated[Name | None, Meta(description="Default: NAME.events.")] = None
     predictions_topic: Annotated[Name | None, Meta(description="Default: NAME.predictions.")] = None
-    labels_topic: Annotated[Name | None, Meta(description="Default: NAME.labels.")] = None
+    labels_topic: Annotated[
+        Name | None, Meta(description="Default: NAME.labels. It may be the events topic.")
+    ] = None
     dead_letters_topic: Annotated[Name | None, Meta(description="Default: NAME.dead-letters.")] = None
     alerts_topic: Annotated[Name | None, Meta(description="Default: NAME.alerts.")] = None
     observations_topic: Annotated[Name | None, Meta(description="Default: NAME.observations.")] = None
@@ -37,8 +39,13 @@ class Pipeline(Settings, frozen=True):
     partitions: Annotated[int, Meta(ge=1, description="For new events, predictions and labels topics.")] = 6
 
     def __post_init__(self) -> None:
-        if shared := [topic for topic in self.topics if self.topics.count(topic) > 1]:
-            raise UserError(f'the topic "{shared[0]}" is given two jobs; each needs a topic of its own')
+        names = list(self.topics)
+        if self.topics.labels == self.topics.events:
+            names.remove(self.topics.labels)
+        if shared := [topic for topic in names if names.count(topic) > 1]:
+            raise UserError(
+                f'the topic "{shared[0]}" is given two jobs; only events and labels can share a topic'
+            )
 
     @property
     def topics(self) -> Topics:

@@ -6,20 +6,31 @@ from msgspec import Meta
 
 from stream_cp.settings.base import Settings
 
+Envelope = Literal["debezium", "connect", "cloudevents"]
+Place = Annotated[str, Meta(min_length=1)]
+"""Where in a record a value is: a field, the key or a header."""
+Places = Annotated[tuple[Place, ...], Meta(min_length=1)]
+
 
 class EventFormat(Settings, frozen=True):
     """Events"""
 
+    envelope: Annotated[
+        Envelope | None, Meta(description="What each event is wrapped in. The record inside is flat.")
+    ] = None
+    event_filter: Annotated[
+        str | None, Meta(description="A JMESPath expression. A message that fails it is skipped and counted.")
+    ] = None
     flat: Annotated[
         bool, Meta(description='Features are the fields of the event, not of its "features".')
     ] = False
     id_from: Annotated[
-        str,
+        Places,
         Meta(
-            min_length=1,
-            description="A field (dots go into nested records), @key, @key:integer or @header:NAME.",
+            description="A field (dots go into nested records), @key, @key:integer, @key.FIELD or @header:NAME. "
+            "Repeat it for an id of several parts.",
         ),
-    ] = "id"
+    ] = ("id",)
     copy: Annotated[
         tuple[str, ...], Meta(description='A field to copy into the prediction\'s "fields".')
     ] = ()

@@ -43,7 +43,7 @@ def epoch_seconds(column: Column) -> Floats:
 def feature_seconds(column: Column, trained_order: DateOrder | None) -> Floats:
     """The values of a time feature. Dates that do not show their order are read as those in training were."""
     if column.cells.dtype in (pl.Date, pl.Datetime):
-        return column.cells.dt.epoch("us").to_numpy() / 1e6
+        return np.asarray(column.cells.dt.epoch("us").to_numpy() / 1e6)
     problem = f'{_NOT_A_TIME}, name it with --missing, or train with --category "{column.name}"'
     return _parsed(column, column.categories(), date_order(column, trained_order), problem)
 
@@ -73,8 +73,8 @@ def date_order(column: Column, fallback: DateOrder | None = None) -> DateOrder |
     if day_first != month_first:
         return "day-first" if day_first else "month-first"
     if not fallback:
-        problem = "could have its day or its month first; give --date-order day-first or month-first, or put the year first"
-        column.refuse(first != second, problem)
+        remedy = "give --date-order day-first or month-first, or put the year first"
+        column.refuse(first != second, f"could have its day or its month first; {remedy}")
     return fallback
 
 

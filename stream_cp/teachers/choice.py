@@ -22,6 +22,7 @@ class TeacherChoice(NamedTuple):
     @classmethod
     def of(cls, teacher: Any, classes: str | Sequence[str] | None, trust_pickle: bool) -> Self:
         """This is the only place where a teacher's file is opened. Its path is never stored."""
+        opened: Opened | None
         from_factory = False
         if is_path(teacher):
             opened = open_teacher(Path(teacher), trust_pickle=trust_pickle)

@@ -28,12 +28,12 @@ class Units(NamedTuple):
     """Whether the row is a copy of an earlier one."""
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return int(self.of_row.max(initial=-1)) + 1
 
     def rows(self, units: Ints, *, copies: bool = False) -> Ints:
         """The rows of these units, in their order."""
-        place = np.full(self.count, -1)
+        place = np.full(self.total, -1)
         place[units] = np.arange(len(units))
         chosen = np.flatnonzero((place[self.of_row] >= 0) & (copies | ~self.is_copy))
         return chosen[np.argsort(place[self.of_row[chosen]], kind="stable")]

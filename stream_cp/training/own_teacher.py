@@ -96,7 +96,8 @@ def output_names(estimator: Any, found: Floats, classes: Sequence[str], given: S
     # XGBoost and others take only codes, so labels from 1 to K are often lowered by one for them.
     if own == list(range(len(classes))) and set(names) != set(classes):
         raise UserError(
-            f"the teacher's classes are the codes 0 to {count - 1}, and the data's are {', '.join(classes[:8])}; {advice}"
+            f"the teacher's classes are the codes 0 to {count - 1}, and the data's are "
+            f"{', '.join(classes[:8])}; {advice}"
         )
     return names
 

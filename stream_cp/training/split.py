@@ -44,7 +44,8 @@ def split(
         raise UserError(f"training needs at least {MIN_ROWS} labelled rows, and there are {len(data)}")
     if calibration is not None and not len(calibration):
         raise UserError("the calibration file has no labelled rows")
-    usable, warnings = np.arange(len(data)), list[str]()
+    usable: Ints = np.arange(len(data))
+    warnings: list[str] = []
     if calibration is not None:
         usable, calibration, warnings = _apart(data, calibration, frozen)
     units = find_units(data[usable])
@@ -54,7 +55,7 @@ def split(
             f"{units.is_copy.sum():,} of {len(usable):,} rows are copies of other rows. Each stays on one side of "
             "the split with its original, and only the original counts in calibration and in the figures."
         )
-    count = units.count
+    count = units.total
     plenty, order = count >= _PLENTY, _order(count, rng, ordered)
     validation = min(count // 12, 5_000) if plenty else max(count // 8, 2)
     if calibration is None:
@@ -64,8 +65,8 @@ def split(
         source, source_units, rest = data[usable], units, order[fit + validation :]
     else:
         source, source_units, fit = calibration, find_units(calibration), count - validation
-        held_out = _spare(source_units.count)
-        calibrating, rest = source_units.count - held_out, _order(source_units.count, rng, ordered)
+        held_out = _spare(source_units.total)
+        calibrating, rest = source_units.total - held_out, _order(source_units.total, rng, ordered)
     return Split(
         usable[units.rows(order[:fit], copies=True)],
         usable[units.rows(order[fit : fit + validation])],
@@ -118,9 +119,9 @@ def _shared(data: Labelled, calibration: Labelled) -> tuple[Bools, Bools]:
 
 
 def _check_units(units: Units, data: Labelled) -> None:
-    if units.count < min(MIN_ROWS, len(units.of_row)):
+    if units.total < min(MIN_ROWS, len(units.of_row)):
         what = "different rows" if data.groups is None else "groups that share no row"
-        raise UserError(f"training needs at least {MIN_ROWS} {what}, and there are {units.count}")
+        raise UserError(f"training needs at least {MIN_ROWS} {what}, and there are {units.total}")
 
 
 def _order(units: int, rng: np.random.Generator, ordered: bool) -> Ints:

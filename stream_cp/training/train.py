@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace as revised
@@ -47,9 +47,12 @@ class Trained:
     """The teacher, calibrated on the same rows. None for a logged teacher."""
     held_out: Labelled
     """The rows that the quality was measured on."""
-    measured_on: Literal["held-out", "validation", "calibration"]
-    """If no rows could be spared, they are the validation rows, which guided some choices. A teacher that came
-    fitted may have learnt those, so it is measured on the calibration rows."""
+    measured_on: str
+    """`held-out`, `validation` or `calibration`.
+
+    If no rows could be spared, they are the validation rows, which guided some choices. A teacher that came
+    fitted may have learnt those, so it is measured on the calibration rows.
+    """
     warnings: list[str]
     guessing: str | None
     """The first of the warnings, if the model is no better than always guessing the commonest class."""

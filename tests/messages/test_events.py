@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stream_cp.errors import UserError
 from stream_cp.messages.events import EventReader
-from stream_cp.messages.labels import read_labels
+from stream_cp.messages.labels import LabelReader
 from stream_cp.model.schema import Feature, Schema
 from stream_cp.settings.scoring import EventFormat
 from stream_cp.transports.base import Record
@@ -56,7 +56,7 @@ def test_features_are_read_in_each_form(features, numbers, category):
 @pytest.mark.parametrize("id", [1, "1", 1.0, " 1"])
 def test_the_number_one_and_the_string_are_one_id(id):
     assert read({"id": id, "features": GOOD}).ids == ["1"]
-    labels, _ = read_labels([record({"id": id, "label": id})], 0)
+    labels = LabelReader().read([record({"id": id, "label": id})], 0).labels
     assert (labels.ids, labels.names.tolist()) == (["1"], ["1"])
 
 
@@ -101,7 +101,7 @@ def test_a_bad_event_is_rejected_with_its_cause_and_its_neighbours_are_read(mess
 def test_users_events_are_read_as_they_are():
     schema = Schema((Feature("user.age", "number"), Feature("emp.rate", "number")))
     message = {"meta": {"id": 7, "shop": "s1"}, "user": {"age": 3}, "emp.rate": 4}
-    events = read(message, schema=schema, flat=True, id_from="meta.id", copy=("meta.shop", "absent"))
+    events = read(message, schema=schema, flat=True, id_from=("meta.id",), copy=("meta.shop", "absent"))
     assert (events.ids, events.rows.numbers.tolist()) == (["7"], [[3, 4]])
     assert events.copied == [{"meta.shop": "s1", "absent": None}]
 
@@ -113,11 +113,11 @@ def test_flat_events_need_no_features_field():
 
 def test_the_id_can_come_from_the_key_or_a_header():
     keyed = record({"features": GOOD}, key=b"k1", headers=[("request", b"h1")])
-    assert read(keyed, id_from="@key").ids == ["k1"]
-    assert read(keyed, id_from="@header:request").ids == ["h1"]
-    assert "missing" in read(keyed, id_from="@header:other").rejected[0][1]
+    assert read(keyed, id_from=("@key",)).ids == ["k1"]
+    assert read(keyed, id_from=("@header:request",)).ids == ["h1"]
+    assert "missing" in read(keyed, id_from=("@header:other",)).rejected[0][1]
     with pytest.raises(UserError, match="@header:NAME"):
-        read(id_from="@value")
+        read(id_from=("@value",))
 
 
 def test_a_feature_may_have_any_name():
@@ -149,7 +149,7 @@ def test_every_message_is_read_or_rejected_and_both_paths_agree(batch):
     np.testing.assert_array_equal(typed.rows.numbers, general.rows.numbers)
     assert typed.rows.categories.tolist() == general.rows.categories.tolist()
     assert not np.isinf(typed.rows.numbers).any()
-    labels, rejected = read_labels([record(message) for message in batch], 0)
+    labels, _, rejected, _ = LabelReader().read([record(message) for message in batch], 0)
     assert len(labels.ids) + len(rejected) == len(batch)
 
 

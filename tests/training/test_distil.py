@@ -81,7 +81,7 @@ def test_ramps_go_to_the_numbers_that_the_teacher_steps_on(rng):
 def test_a_class_of_three_in_a_thousand_survives_distillation(rng):
     data, fraud = blobs(3000, 2, shares=[0.997, 0.003]), blobs(500, 2, 1, shares=[0, 1]).rows
     teacher = fit_teacher(data, Recipe(teacher="forest"))
-    network, honest = distil(teacher, data.rows, rng), blobs(5000, 2, 2, shares=[1, 0]).rows
+    network, honest = distil(teacher, data.schema, data.rows, rng), blobs(5000, 2, 2, shares=[1, 0]).rows
 
     def caught(model):
         return (
@@ -105,7 +105,7 @@ def test_redistilling_follows_a_new_teacher_with_a_new_class(rng):
     old, new = blobs(600, shares=[0, 0.5, 0.5], apart=3), blobs(1500, seed=1, apart=3)
     champion = train(old, Recipe(teacher="forest"), Policy()).model
     teacher = fit_teacher(new, Recipe(teacher="forest"))
-    challenger = redistil(champion.student, champion.classes, teacher, new.rows, rng)
+    challenger = redistil(champion.student, champion.classes, teacher, new.schema, new.rows, rng)
     assert challenger.shape[:-1] == champion.student.shape[:-1]
     assert agreement(challenger, teacher, blobs(1000, seed=2, apart=3).rows) > 0.97
 

@@ -62,7 +62,7 @@ def test_the_parts_of_a_split_are_apart_and_ordered_ones_follow_in_time(rows):
 def test_quality_is_strict_json_and_says_what_it_was_measured_on():
     few, many = (train(blobs(rows), LINEAR, Policy()) for rows in (400, 5000))
     quality = json.loads(json.dumps(many.provenance.quality, allow_nan=False))
-    assert (few.held_out_is_unseen, many.held_out_is_unseen) == (False, True)
+    assert (few.measured_on, many.measured_on) == ("validation", "held-out")
     assert quality["network"] == [4, 3]
     assert quality["calibration_rows"] == many.model.calibration.rows[0] == 1000
     assert quality["set_size"] == (p_values(many.model, many.held_out) > 0.1).sum(axis=1).mean()

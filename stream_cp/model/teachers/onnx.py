@@ -40,10 +40,7 @@ class OnnxClassifier:
         return [each.type == "tensor(string)" for each in self._inputs]
 
     def predict_proba(self, X: Any) -> Floats:
-        if len(self._inputs) == 1:
-            columns = [np.asarray(X)]
-        else:
-            columns = [X[each.name].to_numpy() for each in self._inputs]
+        columns = [X[each.name].to_numpy() for each in self._inputs] if self._inputs[1:] else [np.asarray(X)]
         feed = {each.name: _tensor(each, column) for each, column in zip(self._inputs, columns, strict=True)}
         # A graph that was exported with an example of one row takes no more at a time.
         step = 1 if self._inputs[0].shape[:1] == [1] else len(X)

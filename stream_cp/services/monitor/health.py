@@ -60,6 +60,8 @@ class HealthState(Struct):
     """The running counts that were last seen, by name."""
     unobserved_since: float | None = None
     """When the first prediction was written after the last observation."""
+    unanswered_since: float | None = None
+    """When the first message came to the events topic after the last answer."""
     unlabelled_since: float | None = None
     """When the first event was observed after the last label."""
     labels_read: int = 0
@@ -118,7 +120,12 @@ class HealthCheck:
             state.unobserved_since = state.unobserved_since or now
         # Each dead letter of a label may bring a transaction marker with it.
         dead = max(new["dead letters"] - 2 * new["bad labels"], 0)
-        events = new["events"] or (new["predictions"] + dead) * (traffic.events is None)
+        # Messages that a filter skips do not count, so the answers say how many events there were.
+        events = new["events"] if traffic.predictions is None else new["predictions"] + dead
+        if new["predictions"] or new["dead letters"] or new["observations"] or traffic.predictions is None:
+            state.unanswered_since = None
+        elif new["events"] and not first:
+            state.unanswered_since = state.unanswered_since or now
         # The first look sees the topics' whole past, which says little of the present unless it was nearly all bad.
         if not first or 2 * dead > events:
             state.bad_events.note(events, dead, now)
@@ -213,12 +220,24 @@ class HealthCheck:
             text = f"No events since {moment(state.events.last)}{began}."
             remedy = f"The figures describe earlier events. Check what produces to {self._topics.events}."
             yield Problem("no-events", state.events.last, text, remedy)
+        elif (since := state.unanswered_since) and min(behind or now, now) - since > self._skipping_limit:
+            text = f"No events since {moment(since)}: the scorers have skipped every message that has come."
+            remedy = (
+                "Check --event-filter and --envelope. `stream-cp check` says how many messages pass them."
+            )
+            yield Problem("no-events", since, text, remedy)
         shares = {"events": state.bad_events.since, "labels": state.bad_labels.since}
         if bad := {what: since for what, since in shares.items() if since and now - since > self._patience}:
             cause = f" One cause was: {traffic.latest_cause}." if traffic.latest_cause else ""
             text = f"Many recent {' and '.join(bad)} could not be read, and became dead letters.{cause}"
             remedy = "`stream-cp dead-letters list` shows them. If a setting was at fault, mend it and resend them."
             yield Problem("dead-letters", min(bad.values()), text, remedy)
+
+    @property
+    def _skipping_limit(self) -> float:
+        """A filter that has never let a message through is probably wrong. Otherwise events may just be rare."""
+        has_answered = self.state.totals.get("predictions")
+        return self._stale_after or (self.state.events.usual_limit() if has_answered else _PATIENCE)
 
     def _of_scorers(self, status: Status, now: float) -> Iterator[Problem]:
         state, since = self.state, self.state.unobserved_since
@@ -255,7 +274,8 @@ class HealthCheck:
                 "no-labels", since, text, f"{remedy} Run `stream-cp check`, which compares the ids."
             )
         else:
-            remedy += f" Check what produces to {self._topics.labels}."
+            remedy += f" Check what produces to {self._topics.labels}"
+            remedy += ", and --label-filter." if status.counts.get("skipped_filtered") else "."
             yield Problem("no-labels", since, f"No labels since {moment(since)}.", remedy)
 
     def _of_times(self, snapshot: Snapshot, now: float) -> Iterator[Problem]:

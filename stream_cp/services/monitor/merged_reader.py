@@ -37,6 +37,10 @@ class MergedReader:
         return any(reader.behind() for reader in self._limits)
 
     @property
+    def observations_unread(self) -> bool:
+        return bool(next(iter(self._limits)).behind())
+
+    @property
     def observed_until(self) -> float:
         """The time up to which the first reader, which has the observations, has been read."""
         return min(self._read_until(next(iter(self._limits))), self._clock())

@@ -1,6 +1,7 @@
 """Drives the monitor on a transport. State, offsets and outputs commit to disk first, and are then sent."""
 
 import logging
+import math
 import queue
 import sqlite3
 import time
@@ -66,6 +67,8 @@ class MonitorRunner:
     """Why the state cannot be written, while it cannot."""
     notices: queue.SimpleQueue[Alert] = field(default_factory=queue.SimpleQueue)
     """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
+    scored_until: float = 0.0
+    """The scorers have answered every event that reached Kafka by this time. The watchdog finds it out."""
     _lag: float = 0.0
     _limits: RecordLimits = field(init=False)
     _caught_up: float = 0.0
@@ -140,8 +143,13 @@ class MonitorRunner:
         """Handles records until a commit is due: soon if there is something to say, later under a backlog."""
         began, outputs, read = time.monotonic(), [], 0
         while leads():
-            records = merge.poll()
-            outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until)
+            records, scored_until = merge.poll(), self.scored_until
+            # The observations that are still unread may be of a backlog that a scorer has worked through.
+            unread_from = (
+                merge.observed_until - monitor.scoring_lag - 1 if merge.observations_unread else math.inf
+            )
+            complete_until = min(scored_until, unread_from)
+            outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until, complete_until)
             self._lag = max(self._lag, time.time() - monitor.oldest_event)
             read += sum(len(record.value or b"") for record in records)
             soon = (read or outputs) and not merge.behind

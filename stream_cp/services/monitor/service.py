@@ -13,9 +13,8 @@ from stream_cp.adapt.status import Status
 from stream_cp.join.join import Join, Labels
 from stream_cp.maths.conformal import Share
 from stream_cp.messages.alerts import alert_record
-from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.internal import control_record, example_records, read_internal
-from stream_cp.messages.labels import read_labels
+from stream_cp.messages.labels import LabelReader
 from stream_cp.model.observations import Observations
 from stream_cp.services.clock_check import ClockCheck
 from stream_cp.services.dead_letters import DeadLetters
@@ -48,10 +47,10 @@ class MonitorService:
         topics: Topics,
         settings: Monitoring = Monitoring(),
         tracking: Tracking = Tracking(),
-        codec: Codec = JSON,
+        labels: LabelReader = LabelReader(),
         own: OwnScorer | None = None,
     ) -> None:
-        self._database, self._topics, self._codec, self._own = database, topics, codec, own
+        self._database, self._topics, self._label_reader, self._own = database, topics, labels, own
         state = database.get("monitor", MonitorState) or MonitorState()
         join = Join(database.sql, state.join, state.counts, settings)
         if own:
@@ -70,12 +69,23 @@ class MonitorService:
         self.skew: Skew | None = None
         self.oldest_event = math.inf
         """The timestamp of the oldest event in the last call of `handle`."""
+        self._join_state = state.join
+
+    @property
+    def scoring_lag(self) -> float:
+        """How old the latest events were when they were scored."""
+        return self._join_state.event_age
 
     def handle(
-        self, records: Sequence[Record], now: float, wall_clock: float = math.inf, observed_until: float = 0.0
+        self,
+        records: Sequence[Record],
+        now: float,
+        wall_clock: float = math.inf,
+        observed_until: float = 0.0,
+        complete_until: float = math.inf,
     ) -> list[Record]:
         """`now` is the time up to which both observations and labels have been read, and `observed_until` the same
-        for observations alone.
+        for observations alone. The events that reached Kafka by `complete_until` have all been scored and observed.
 
         A timestamp past `wall_clock` comes from a wrong clock, and counts as `wall_clock`.
         """
@@ -83,14 +93,12 @@ class MonitorService:
         self.oldest_event = math.inf
         observations = (self._timed(batch, wall_clock) for batch in self._observations(records, now, outputs))
         sent = [record for record in records if record.topic == topics.labels]
-        labels = self._labels(sent, now, outputs)
-        if labels is not None:
-            if wall_clock < math.inf and (seconds := self._clock_check(sent, labels.times, wall_clock)):
-                self.skew = Skew(wall_clock, topics.labels, seconds)
-            labels = labels._replace(
-                times=np.minimum(labels.times, wall_clock), observed_until=observed_until
-            )
-        alerts, examples = self._monitor.step(observations, labels, now)
+        labels = (
+            self._labels(sent, now, wall_clock, outputs)._replace(observed_until=observed_until)
+            if sent
+            else None
+        )
+        alerts, examples = self._monitor.step(observations, labels, now, complete_until)
         outputs += [alert_record(alert, topics.alerts) for alert in alerts]
         return outputs + [record for batch in examples for record in example_records(batch, topics.examples)]
 
@@ -132,12 +140,15 @@ class MonitorService:
         else:
             yield from filter(None, (read_internal(record, Observations) for record in scored))
 
-    def _labels(self, records: Sequence[Record], now: float, outputs: list[Record]) -> Labels | None:
-        if not records:
-            return None
-        labels, rejected = read_labels(records, now, self._codec)
-        outputs += self._reject(rejected, len(records), now)
-        return labels
+    def _labels(
+        self, records: Sequence[Record], now: float, wall_clock: float, outputs: list[Record]
+    ) -> Labels:
+        labels, kept, rejected, skipped = self._label_reader.read(records, now)
+        self.counts.update({f"skipped_{reason}": count for reason, count in skipped.items()})
+        outputs += self._reject(rejected, len(records) - skipped.total(), now)
+        if wall_clock < math.inf and (seconds := self._clock_check(kept, labels.times, wall_clock)):
+            self.skew = Skew(wall_clock, self._topics.labels, seconds)
+        return labels._replace(times=np.minimum(labels.times, wall_clock))
 
     def _reject(self, rejected: list[tuple[Record, str]], read: int, now: float) -> list[Record]:
         self.counts["dead_letters"] += len(rejected)

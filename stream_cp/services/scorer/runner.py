@@ -72,6 +72,8 @@ def run_scorer(
                     [r for r in outputs if r.topic not in state.missing] if state.missing else outputs
                 )
                 log_alerts(outputs, pipeline.topics.alerts)
+            # Messages that were all skipped give no output, and their offsets still have to be committed.
+            if outputs or events:
                 commit_by = commit_by or now + _COMMIT_SECONDS
             if commit_by and time.monotonic() >= commit_by:
                 member.commit()

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
@@ -47,6 +48,7 @@ class Scorer:
         self._control, self._dead_letters = Control(), DeadLetters(topics)
         self._clock_check, self._limits = ClockCheck(), RecordLimits(topics)
         self.counts: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()
         self.lag = 0.0
         """The age of the first event in the latest batch."""
         self._serve(live.predictor)
@@ -81,7 +83,9 @@ class Scorer:
             outputs += self._observations(answers, events, now, topics.limit(self._topics.observations))
             self._count(answers)
         self.counts.update(events=len(records), dead_letters=len(events.rejected), batches=1)
-        outputs += self._dead_letters(events.rejected, len(records), predictor.version, now)
+        self.skipped += events.skipped
+        read = len(records) - events.skipped.total()
+        outputs += self._dead_letters(events.rejected, read, predictor.version, now)
         return answered + self._limits.fit(outputs, topics.limit, now)
 
     def _addressed(self, values: list[bytes], events: Events, limit: int) -> list[Record]:
@@ -129,4 +133,9 @@ class Scorer:
 
 
 def _tracing(headers: Headers) -> Headers:
-    return [(name, value) for name, value in headers if name.lower().startswith(_TRACING)]
+    return [header for header in headers if _is_for_tracing(header[0])]
+
+
+@lru_cache(1024)
+def _is_for_tracing(name: str) -> bool:
+    return name.lower().startswith(_TRACING)
