@@ -8,6 +8,8 @@ size are those of {p > δ}, before normalisation.
 
 import argparse
 import logging
+import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +48,9 @@ CASES = {
     "banking77": Case("banking77.parquet"),
     "cifar10": Case("cifar10.parquet", paper_r2=".98"),
     "cifar100": Case("cifar100.parquet", paper_r2=".17"),
+    "digits-forest": Case(None, "forest"),
+    "heart-forest": Case("heart.csv.gz", "forest", label="HeartDisease"),
+    "symptom2disease-forest": Case("symptom2disease.parquet", "forest"),
     "letter": Case("letter.csv.gz", "forest"),
     "electricity": Case("electricity.csv.gz", "boosting"),
 }
@@ -84,10 +89,15 @@ def figures(model: Model, exact: Model, test: Labelled) -> list[float]:
 def run(case: Case, data: Labelled, seed: int, forest: bool) -> dict[str, list[float]]:
     order = np.random.default_rng(seed).permutation(len(data))
     test, known = data[order[: len(data) // 5]], data[order[len(data) // 5 :]]
-    trained = {"network": train(known, Recipe(teacher=case.teacher, seed=seed), Policy())}
+    began = time.process_time()
+    trained = {"network": train(known, Recipe(teacher=case.teacher, seed=seed), Policy(), thorough=True)}
+    print(f"seed {seed}: {time.process_time() - began:.0f} CPU-seconds", file=sys.stderr, end=", ")
+    print(f"R² {figures(trained['network'].model, trained['network'].exact, test)[0]:.3f}", file=sys.stderr)
     if case.teacher == "linear":
         # The built-in linear teacher is already a network. This one can only be asked, and so must be distilled.
-        trained["network, of a pipeline"] = train(known, Recipe(seed=seed), Policy(), teacher=pipeline())
+        trained["network, of a pipeline"] = train(
+            known, Recipe(seed=seed), Policy(), teacher=pipeline(), thorough=True
+        )
     if forest:
         trained["paper's forest"] = train(
             known, Recipe(teacher=case.teacher, student="forest", seed=seed), Policy()

@@ -52,7 +52,7 @@ class Work:
 
     @cache  # noqa: B019
     def trained(self, **recipe):
-        return train(self.draw(self.rows, 0), Recipe(**recipe), Policy())
+        return train(self.draw(self.rows, 0), Recipe(**recipe), Policy(), thorough=True)
 
     def stock(self, url, **recipe):
         store, made = Store(str(url)), self.trained(**recipe)

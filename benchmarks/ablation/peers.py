@@ -48,11 +48,12 @@ def with_adwin(*, alone):
     def update(self, batch, baseline):
         finding, depths = own_update(self, batch, baseline), baseline.depths(batch)
         # The detector is kept beside its window, so that its id is not used again.
-        _, adwin = windows.setdefault(id(self), (self, ADWIN(delta=1e-5)))
+        _, adwin = windows.setdefault(id(self), (self, ADWIN()))
         fallen = None
         for missed in (depths > 0).tolist():
+            before = adwin.estimation
             adwin.update(missed)
-            if adwin.drift_detected and adwin.estimation > 1.25 * baseline.levels[0, 0]:
+            if adwin.drift_detected and adwin.estimation > before:
                 fallen = self.finding(baseline, min(int(adwin.width), len(self.depths)))
         return fallen if alone else finding or fallen
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.network import Layer, Network
+from stream_cp.model.schema import Rows
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _FLUSH_EVERY = 128
@@ -82,7 +83,7 @@ class Adam:
 
 def descend(
     network: Network,
-    encoded: Floats,
+    rows: Rows,
     targets: Floats,
     rng: np.random.Generator,
     *,
@@ -92,9 +93,14 @@ def descend(
     decay: float = 0.0,
 ) -> Network:
     """Takes steps on random batches, at a rate that climbs briefly and then falls to nothing."""
-    adam = Adam(network)
+    adam, encoder = Adam(network), network.encoder
+    # Ramps can be several times as many as the other inputs, so they are worked out for each batch and not kept.
+    encoded = replace(encoder, ramp_columns=encoder.ramp_columns[:0])(rows)
     for step in range(steps):
-        rows = rng.integers(len(encoded), size=batch)
+        drawn = rng.integers(len(encoded), size=batch)
+        inputs = encoded.take(drawn, axis=0)
+        if len(encoder.ramp_columns):
+            inputs = np.hstack([inputs, encoder.ramps(inputs)])
         share = min(20 * (step + 1) / steps, 1 - step / steps)
-        adam.step(encoded.take(rows, axis=0), targets.take(rows, axis=0), rate * share, decay=decay)
+        adam.step(inputs, targets.take(drawn, axis=0), rate * share, decay=decay)
     return adam.network()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
+from stream_cp.model.teachers.online import Online
 from stream_cp.training.fidelity import Fidelity, fidelity
 from stream_cp.training.fit_network import TransferSet, fit_by_descent, fit_by_least_squares
 from stream_cp.training.growth import with_categories, with_classes
@@ -40,6 +42,16 @@ _MAX_RAMPS = 448
 _FAITHFUL = Fidelity(r2=0.85, growth=0.015)
 _FAITHFUL_IF_LINEAR = Fidelity(r2=0.99, growth=0.005)
 """Stricter, as the next size up costs so little more."""
+_VERY_FAITHFUL = Fidelity(r2=0.975, growth=0.015)
+"""On unseen rows R² comes out about 0.01 lower than on blends."""
+_CLOSER = (
+    (_Size((64, 32), 1, 12_000, 0.007), 150_000_000),
+    (_Size((96, 64), 2, 24_000, 0.0035), 1_600_000_000),
+)
+"""The sizes of a thorough distillation, each with its most steps × weights, which bounds the time on a wide table."""
+_SCATTERED_A_ROW = 500
+_RAMPS_A_NUMBER, _MOST_RAMPS = 4, 1_536
+"""Trees split somewhere on every element of an embedding, and a few ramps on each add about 0.015 to R²."""
 _HELD_OUT_BLENDS = 2_000
 _MAX_BLENDS, _MAX_CELLS = 200_000, 30_000_000
 _NO_TRUTH = np.empty(0, np.intp)
@@ -54,22 +66,24 @@ def distil(
     *,
     thorough: bool = False,
 ) -> Network:
-    """Validation rows, which the teacher has not seen, let a smaller network prove itself."""
+    """Validation rows, which the teacher has not seen, let a smaller network prove itself.
+
+    If it is `thorough` and a few seconds have not given a very close network, it goes on for up to about a minute.
+    """
     if isinstance(teacher, Linear):
         return teacher.network
     encoder = Encoder.fit(rows)
     transfer = transfer_set(teacher, schema, rows, encoder, _blends(rows, encoder, teacher), rng)
-    held_out = transfer_set(
-        teacher,
-        schema,
-        validation.rows if validation else rows[-_HELD_OUT_BLENDS:],
-        encoder,
-        _HELD_OUT_BLENDS,
-        rng,
-    )
+    unseen = validation.rows if validation else rows[-_HELD_OUT_BLENDS:]
+    held_out = transfer_set(teacher, schema, unseen, encoder, _HELD_OUT_BLENDS, rng)
     truth = class_indices(validation.labels, teacher.classes) if validation else _NO_TRUTH
     ramped = partial(with_ramps, encoder, teacher, rows, min(len(rows) // 5, _MAX_RAMPS), rng)
-    return _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth)
+    quick = _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth, _FAITHFUL)
+    # A river classifier answers one row at a time, and would take minutes over so many blends.
+    if not thorough or isinstance(teacher, Online):
+        return quick
+    closer = _closer_candidates(teacher, schema, rows, encoder, rng)
+    return _cheapest(chain([quick], closer), held_out, truth, _VERY_FAITHFUL)
 
 
 def distil_logged(
@@ -81,7 +95,7 @@ def distil_logged(
     rows = len(transfer) // 2
     if len(transfer) > _MAX_BLENDS:
         transfer = transfer[transfer.draw(_MAX_BLENDS, rng)]
-    return _cheapest(_candidates(encoder, lambda: encoder, transfer, rows, rng), held_out, truth)
+    return _cheapest(_candidates(encoder, lambda: encoder, transfer, rows, rng), held_out, truth, _FAITHFUL)
 
 
 def redistil(
@@ -127,12 +141,30 @@ def _candidates(
     yield fit_by_descent(large, transfer, rng, steps=_LARGE.steps(rows), rate=_LARGE.rate)
 
 
-def _cheapest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints) -> Network:
+def _closer_candidates(
+    teacher: Teacher, schema: Schema, rows: Rows, encoder: Encoder, rng: np.random.Generator
+) -> Iterator[Network]:
+    """They learn from many scattered blends. With so many, the teacher's probabilities need no softening."""
+    classes = len(teacher.classes)
+    count = min(_SCATTERED_A_ROW * len(rows), _MAX_BLENDS, 2 * _MAX_CELLS // (encoder.width + classes))
+    transfer = transfer_set(teacher, schema, rows, encoder, count, rng, scattered=True)
+    ramps = min(max(_RAMPS_A_NUMBER * len(encoder.centre), _MAX_RAMPS), _MOST_RAMPS)
+    for size, work in _CLOSER:
+        inputs = encoder if size.hidden == _SMALL.hidden else with_ramps(encoder, teacher, rows, ramps, rng)
+        network = Network.random(inputs, size.widths(classes), classes, rng)
+        weights = sum(layer.weights.size for layer in network.layers)
+        steps = min(size.steps(len(transfer) // 6), max(work // weights, 1_000))
+        yield fit_by_descent(network, transfer, rng, steps=steps, rate=size.rate, temperature=1)
+
+
+def _cheapest(
+    candidates: Iterator[Network], held_out: TransferSet, truth: Ints, faithful: Fidelity
+) -> Network:
     """The first that is faithful, or else the first that is about as good as the best."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
         found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
-        wanted = _FAITHFUL if len(network.layers) > 1 else _FAITHFUL_IF_LINEAR
+        wanted = faithful if len(network.layers) > 1 else _FAITHFUL_IF_LINEAR
         if found.r2 >= wanted.r2 and found.growth <= wanted.growth:
             return network
         tried.append((found.growth + (1 - found.r2) / 2, network))

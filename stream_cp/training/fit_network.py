@@ -52,7 +52,13 @@ def fit_by_least_squares(encoder: Encoder, transfer: TransferSet) -> Network:
 
 
 def fit_by_descent(
-    network: Network, transfer: TransferSet, rng: np.random.Generator, *, steps: int, rate: float
+    network: Network,
+    transfer: TransferSet,
+    rng: np.random.Generator,
+    *,
+    steps: int,
+    rate: float,
+    temperature: float = _TEMPERATURE,
 ) -> Network:
     """Continues from the network's weights.
 
@@ -60,12 +66,12 @@ def fit_by_descent(
     and rare classes lifted. Both are linear in the logits, and are undone exactly in the last layer.
     """
     lift = np.log(transfer.rarity).astype(np.float32) / 2
-    targets = (transfer.probabilities.astype(np.float32) * np.exp(lift)) ** (1 / _TEMPERATURE)
+    targets = (transfer.probabilities.astype(np.float32) * np.exp(lift)) ** (1 / temperature)
     targets /= targets.sum(axis=1, keepdims=True)
     targets[targets < 1e-12] = 0
-    soft = _rescaled(network, 1 / _TEMPERATURE, lift / _TEMPERATURE)
-    soft = descend(soft, network.encoder(transfer.rows), targets, rng, steps=steps, rate=rate, decay=_DECAY)
-    return _rescaled(soft, _TEMPERATURE, -lift)
+    soft = _rescaled(network, 1 / temperature, lift / temperature)
+    soft = descend(soft, transfer.rows, targets, rng, steps=steps, rate=rate, decay=_DECAY)
+    return _rescaled(soft, temperature, -lift)
 
 
 def _rescaled(network: Network, factor: float, shift: Floats) -> Network:

@@ -21,16 +21,30 @@ _CELL = 1024
 _FEW_VALUES = 32
 _STRANGERS = 0.15
 """The share of blends made with any row at all. These teach the space between the clusters."""
+_MOST_SWAPPED = 0.7, 0.35
+"""The largest share of a scattered blend's values that come from its second row, and from its third."""
+_AT_ONCE = 10_000
 
 
 def transfer_set(
-    teacher: Teacher, schema: Schema, rows: Rows, encoder: Encoder, count: int, rng: np.random.Generator
+    teacher: Teacher,
+    schema: Schema,
+    rows: Rows,
+    encoder: Encoder,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    scattered: bool = False,
 ) -> TransferSet:
-    """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends."""
+    """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends.
+
+    `scattered` blends lie further from the real rows. They teach more, but only if there are very many of them.
+    """
     real = TransferSet(rows, teacher.probabilities(rows))
     if len(real) > _MAX_REAL:
         real = real[np.unique(real.draw(_MAX_REAL, rng))]
-    made = blends(real.rows, real.draw(count, rng), encoder, rng)
+    make = scattered_blends if scattered else blends
+    made = make(real.rows, real.draw(count, rng), encoder, rng)
     for span in (span for feature, span in schema.layout() if feature.kind == "time"):
         # The parts of a time were blended one by one, and have to agree with its seconds again.
         made.numbers[:, span] = calendar(made.numbers[:, span.start])
@@ -62,6 +76,40 @@ def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator)
         moved[:, whole] = moved[:, whole].round()
         numbers[:, smooth] = moved.clip(np.nanmin(seen, axis=0), np.nanmax(seen, axis=0))
     return Rows(numbers, categories)
+
+
+def scattered_blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator) -> Rows:
+    """A new row takes each value from one of three neighbours, and is then moved as two others differ.
+
+    That move goes along the directions in which the rows really vary, so the result is about as far from every
+    training row as a new event is.
+    """
+    near = np.column_stack([np.arange(len(rows)), _neighbours(encoder(rows), rng)])
+    known, seen = _as_if_new(rows.categories), [np.unique(c[~np.isnan(c)]) for c in rows.numbers.T]
+    made = Rows(np.empty((len(around), rows.numbers.shape[1])), known[around])
+    for start in range(0, len(around), _AT_ONCE):
+        own, part = around[start : start + _AT_ONCE], made[start : start + _AT_ONCE]
+        second, third, to, away = near[own, rng.integers(_NEIGHBOURS + 1, size=(4, len(own)))]
+        second = np.where(rng.random(len(own)) < _STRANGERS, rng.integers(len(rows), size=len(own)), second)
+        part.numbers[:] = rows.numbers[own]
+        for partners, most in zip((second, third), _MOST_SWAPPED, strict=True):
+            share = rng.uniform(most / 5, most, (len(own), 1))
+            for values, source in ((part.numbers, rows.numbers), (part.categories, known)):
+                np.copyto(values, source[partners], where=rng.random(values.shape, np.float32) < share)
+        move = np.nan_to_num(rows.numbers[to] - rows.numbers[away]) * rng.random((len(own), 1))
+        part.numbers[:] += move
+    for column, values in zip(made.numbers.T, seen, strict=True):
+        column[:] = _like(column, values)
+    return made
+
+
+def _like(numbers: Floats, seen: Floats) -> Floats:
+    """Within the range of the sorted values that were seen, and one of them if they are few."""
+    if not len(seen):
+        return numbers
+    if len(seen) < _FEW_VALUES:
+        return np.where(np.isnan(numbers), np.nan, seen[((seen[1:] + seen[:-1]) / 2).searchsorted(numbers)])
+    return (numbers if (seen % 1).any() else numbers.round()).clip(seen[0], seen[-1])
 
 
 def _as_if_new(categories: Texts) -> Texts:

@@ -48,7 +48,7 @@ def test_descent_reaches_soft_labels_and_leaves_its_start_alone(rng):
     rows = blobs(500).rows
     start, goal = (Network.random(Encoder.fit(rows), hidden, 3, rng) for hidden in ([32], []))
     before = start.dump()
-    fitted = descend(start, start.encoder(rows), goal.probabilities(rows), rng, steps=400, rate=0.02)
+    fitted = descend(start, rows, goal.probabilities(rows), rng, steps=400, rate=0.02)
     assert np.abs(fitted.probabilities(rows) - goal.probabilities(rows)).mean() < 0.01
     assert start.dump() == before
 
