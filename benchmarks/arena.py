@@ -26,7 +26,8 @@ def cpu_seconds(process):
 
 
 class Arena:
-    def __init__(self, address, folder, work):
+    def __init__(self, address, folder, work, **as_changes):
+        self._as_changes = as_changes
         self.address, self.folder, self.work = address, folder, work
         self.transport = connect(Connection(address, "confluent", connect_timeout=60))
         self.topics = self.new_pipeline().topics
@@ -45,7 +46,8 @@ class Arena:
             writer.commit()
 
     def fill(self, count):
-        self.send(events for events, _ in self.work.stream(self.topics, count))
+        plain = (events for events, _ in self.work.stream(self.topics, count))
+        self.send(self.work.changes(self.topics, count, **self._as_changes) if self._as_changes else plain)
         self.filled = time.time()
 
     def count(self, topic):

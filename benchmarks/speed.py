@@ -20,6 +20,8 @@ from tests.broker import LocalBroker
 EVENTS, WIDE_EVENTS, SECONDS = 500_000, 100_000, 3.0
 AT_LEAST_ONCE, EXACTLY_ONCE = (("--delivery", delivery) for delivery in ("at-least-once", "exactly-once"))
 CONFLUENT = ("--client", "confluent")
+INSERTS = ("--envelope", "debezium", "--event-filter", "op == 'c'")
+BY_ROW = ("--envelope", "debezium", "--event-filter", "op == 'c' && after.id != ''")
 
 TARGETS = (
     ("confluent", "quix", 500),
@@ -32,12 +34,16 @@ TARGETS = (
     ("confluent-exactly-once", "confluent", 0.8),
     ("kafka-python-exactly-once", "kafka-python", 0.8),
     ("linear-network", "linear-exact", 1 / 1.2),
+    ("debezium", "confluent", 0.5),
+    ("debezium-schema", "confluent", 0.5),
+    ("debezium-schema-kafka-python", "kafka-python", 0.5),
+    ("debezium-row-filter", "confluent", 0.5),
     ("wide", "wide-ceiling", 0.5),
     ("wide-sparse", "wide-ceiling", 0.5),
 )
 
 
-def contenders(digits, wide, quix_python):
+def contenders(digits, wide, changes, wrapped, quix_python):
     """Each one's arena, and how to start it."""
     ours = {
         "confluent": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="forest"),
@@ -53,6 +59,10 @@ def contenders(digits, wide, quix_python):
     }
     peers |= {"quix": digits.peer("quix", python=quix_python)} if quix_python else {}
     return {name: (digits, start) for name, start in (ours | peers).items()} | {
+        "debezium": (changes, changes.scorer(*CONFLUENT, *INSERTS, teacher="forest")),
+        "debezium-schema": (wrapped, wrapped.scorer(*CONFLUENT, *INSERTS, teacher="forest")),
+        "debezium-schema-kafka-python": (wrapped, wrapped.scorer(*INSERTS, teacher="forest")),
+        "debezium-row-filter": (wrapped, wrapped.scorer(*CONFLUENT, *BY_ROW, teacher="forest")),
         "wide": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear")),
         "wide-sparse": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, "--sparse", 0.01, teacher="linear")),
         "wide-ceiling": (wide, wide.peer("ceiling-confluent", 384, 150)),
@@ -86,13 +96,14 @@ def main():
     arguments, rates = parser.parse_args(), defaultdict(list)
     with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder:
         digits, wide = (Arena(broker.address, Path(folder), work) for work in (DIGITS, WIDE))
+        changes = (Arena(broker.address, Path(folder), DIGITS, with_schema=each) for each in (False, True))
         field = {
             name: entry
-            for name, entry in contenders(digits, wide, arguments.quix_python).items()
+            for name, entry in contenders(digits, wide, *changes, arguments.quix_python).items()
             if name in (arguments.only or [name])
         }
         for arena in {arena for arena, _ in field.values()}:
-            arena.fill(EVENTS if arena is digits else WIDE_EVENTS)
+            arena.fill(WIDE_EVENTS if arena is wide else EVENTS)
         for _ in range(arguments.rounds):
             for name, (arena, contender) in field.items():
                 rates[name].append(rate(arena, contender))

@@ -25,6 +25,44 @@ from stream_cp.training.train import train
 from stream_cp.transports.base import Record
 
 _POOL = 50_000
+_TIMES = {"ts_ms": 1798365493101, "ts_us": 1798365493101223, "ts_ns": 1798365493101223466}
+_SOURCE = {
+    "version": "3.4.3.Final",
+    "connector": "postgresql",
+    "name": "shop",
+    "snapshot": "false",
+    "db": "postgres",
+    "sequence": '[null,"22186360"]',
+    "schema": "public",
+    "table": "digits",
+    "txId": 738,
+    "lsn": 22186360,
+    **_TIMES,
+}
+_CHANGE = {"source": _SOURCE, "transaction": None, "op": "c", **_TIMES}
+_CONTEXT = {"connectorLogicalName": "shop", "taskId": "0", "connectorName": "postgresql", "runId": "0" * 36}
+_HEADERS = [(f"__debezium.context.{name}", value.encode()) for name, value in _CONTEXT.items()]
+
+
+def _change_schema(features):
+    def struct(name, example):
+        types = {str: "string", float: "double", int: "int64", type(None): "string"}
+        fields = [
+            struct(key, value)
+            if isinstance(value, dict)
+            else {"type": types[type(value)], "optional": True, "field": key}
+            for key, value in example.items()
+        ]
+        return {
+            "type": "struct",
+            "fields": fields,
+            "optional": True,
+            "name": f"shop.public.digits.{name}",
+            "field": name,
+        }
+
+    row = {"id": ""} | {feature.name: 0.0 for feature in features}
+    return struct("Envelope", {"before": row, "after": row} | _CHANGE)
 
 
 def _labelled(numbers, truth):
@@ -59,6 +97,19 @@ class Work:
         bundle = store.add(made.model, made.provenance, made.teacher)
         store.promote(bundle.version, reason="trained")
         return bundle
+
+    def changes(self, topics, count, *, with_schema, batch=5000):
+        """The same events as inserts, in the shape that Debezium gives them for PostgreSQL, with its headers."""
+        features = self.draw(1, 1).schema.features
+        prefix = (
+            b'{"schema":%s,"payload":' % msgspec.json.encode(_change_schema(features)) if with_schema else b""
+        )
+        tail = b"}," + msgspec.json.encode(_CHANGE)[1:] + b"}" * with_schema
+        for events, _ in self.stream(topics, count, batch):
+            for event in events:
+                row = event.value.replace(b'"features":{', b"").removesuffix(b"}}")
+                event.value, event.headers = prefix + b'{"before":null,"after":' + row + tail, _HEADERS
+            yield events
 
     def stream(self, topics, count, batch=5000):
         """Batches of events with distinct ids, each with its labels. The features come round again."""

@@ -15,9 +15,9 @@ HARM_CHECK = "The check for harm to a class"
 RUNS = 40
 DRIFTS = {
     "Wrong labels, to .85": (0.85, "flipped"),
-    "To .80": (0.8, "flipped"),
+    "Wrong labels, to .80": (0.8, "flipped"),
     "Weaker features, to .85": (0.85, "signal"),
-    "To .80 ": (0.8, "signal"),
+    "Weaker features, to .80": (0.8, "signal"),
 }
 
 

@@ -26,10 +26,11 @@ def run(folder, name, seed, settings):
             trace.fill(rows, predictor, answers, made.truth[rows])
             versions.add(predictor.version)
             if name == "selective":
-                reviewed = np.flatnonzero([trace.reviewed[int(id)] for id in labels.ids])
-                labels = Labels(
-                    [labels.ids[n] for n in reviewed], labels.names[reviewed], labels.times[reviewed]
+                # Only abstentions and wrong decisions are labelled.
+                sent = np.flatnonzero(
+                    [trace.reviewed[n] or not trace.covered[n] for n in map(int, labels.ids)]
                 )
+                labels = Labels([labels.ids[n] for n in sent], labels.names[sent], labels.times[sent])
             alerts += [(rows.stop, alert) for alert in loop.turn(labels, now)]
     windows = trace.raw_covered[: len(stream) // WINDOW * WINDOW].reshape(-1, WINDOW).mean(axis=1)
     second_drift = [at - 15_000 for at, alert in alerts if alert.kind == "coverage" and at > 15_000]

@@ -27,13 +27,13 @@ REAL = {
 }
 SIMULATED = ("steady", "abrupt", "gradual", "late", "bursty")
 _FEATURES, _CLASSES = 8, 5
+_FRAUD_WARMUP, _FRAUD_EVENTS = 100_000, 80_000
 _LONGER = {
     "straggler": 24_000,
     "stragglers": 10_000,
-    "mondrian": 20_000,
     "twice": 18_000,
     "tied": 15_000,
-    "selective": 30_000,
+    "selective": 10_000,
 }
 
 
@@ -49,13 +49,12 @@ class Case:
         return Store(MemoryFiles(dict(self.files)))
 
 
-def _world(seed, moved, prior=None, signal=2.2):
+def _world(seed, moved, signal):
     """Gaussian classes. `moved` says for each event how far their centres have turned to other places, from 0 to 1."""
     rng, moved = np.random.default_rng(seed), np.concatenate([np.zeros(WARMUP), moved])
     # Each class lies along an axis of its own, so that every seed gives an equally hard stream.
     before, after = (np.eye(_FEATURES)[axes] for axes in ([0, 1, 2, 3, 4], [1, 0, 5, 6, 7]))
-    chances = np.broadcast_to(np.ones(_CLASSES) if prior is None else prior, (len(moved), _CLASSES))
-    truth = (rng.gumbel(size=chances.shape) + np.log(chances + 1e-300)).argmax(axis=1)
+    truth = rng.integers(_CLASSES, size=len(moved))
     angle = moved[:, None] * np.pi / 2
     numbers = signal * (np.cos(angle) * before[truth] + np.sin(angle) * after[truth])
     schema = Schema(tuple(Feature(f"x{n}", "number") for n in range(_FEATURES)))
@@ -66,7 +65,7 @@ def _world(seed, moved, prior=None, signal=2.2):
 def _simulated(name, seed):
     """The rows with their true classes, the labels that are sent, when each is sent, and the training settings."""
     events = _LONGER.get(name, EVENTS)
-    time, recipe, prior, signal = np.arange(events, dtype=float), {"teacher": "linear"}, None, 2.2
+    time, recipe, signal = np.arange(events, dtype=float), {"teacher": "linear"}, 2.2
     after, due = time >= CHANGE, time + 100
     moved = {
         "steady": 0 * time,
@@ -89,17 +88,25 @@ def _simulated(name, seed):
     elif name == "stragglers":
         due[:200] += 5000
         due[np.random.default_rng(seed).random(events) < 0.08] = np.inf
-    elif name == "mondrian":
-        prior, recipe = [1, 1, 1, 1, 0.04], recipe | {"mondrian": True}
     elif name == "fainter":
         due, signal = time + 1000, np.concatenate([np.full(WARMUP, 4.0), np.where(after, 1.5, 4.0)])[:, None]
-    data = _world(seed, moved, prior, signal)
+    data = _world(seed, moved, signal)
     if name == "tied":
         # For a long spell each class has the very same features, so no threshold can miss a tenth of them.
         spell = slice(WARMUP, WARMUP + events - 3000)
         data.rows.numbers[spell] = 6 * np.eye(_FEATURES)[[int(label[1:]) for label in data.labels[spell]]]
     sent = np.where(after, "c0", data.labels[WARMUP:]) if name == "stuck" else data.labels[WARMUP:]
     return data, sent.astype(object), due, recipe
+
+
+def _fraud(seed):
+    """0.3% of the rows are fraud, which shows in two other features from the change on."""
+    rng, time = np.random.default_rng(seed), np.arange(-_FRAUD_WARMUP, _FRAUD_EVENTS)
+    fraud, numbers = rng.random(len(time)) < 0.003, rng.normal(size=(len(time), 4))
+    numbers[fraud & (time < CHANGE), :2] += 2.8
+    numbers[fraud & (time >= CHANGE), 2:] += 2.8
+    schema = Schema(tuple(Feature(f"x{n}", "number") for n in range(4)))
+    return Labelled(schema, Rows.of_numbers(numbers), np.where(fraud, "fraud", "legit").astype(object))
 
 
 @cache
@@ -109,14 +116,16 @@ def _real(folder, name):
 
 @cache
 def case(folder, name, seed):
-    if name in REAL:
-        data, recipe = _real(folder, name), {}
-        sent, due = data.labels[WARMUP:], np.arange(len(data) - WARMUP) + 100.0
+    warmup = _FRAUD_WARMUP if name == "fraud" else WARMUP
+    if name in (*REAL, "fraud"):
+        data = _real(folder, name) if name in REAL else _fraud(seed)
+        recipe = {} if name in REAL else {"teacher": "linear", "mondrian": True}
+        sent, due = data.labels[warmup:], np.arange(len(data) - warmup) + 100.0
     else:
         data, sent, due, recipe = _simulated(name, seed)
-    made = train(data[:WARMUP], Recipe(ordered=True, seed=seed, **recipe), Policy())
+    made = train(data[:warmup], Recipe(ordered=True, seed=seed, **recipe), Policy())
     store = Store(files := MemoryFiles())
     store.promote(store.add(made.model, made.provenance, made.teacher).version, reason="trained")
-    rest, times = data[WARMUP:], np.arange(len(sent), dtype=float)
+    rest, times = data[warmup:], np.arange(len(sent), dtype=float)
     stream = Stream(data.schema, rest.rows, [str(n) for n in range(len(sent))], sent, times, due)
     return Case(stream, rest.labels, files.contents)

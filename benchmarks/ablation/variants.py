@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from unittest.mock import patch
 
 import msgspec
-import numpy as np
 
 from benchmarks.ablation.peers import QuantileTracker, with_adwin
 from stream_cp.adapt import detectors, feedback, selective_labels, stuck_labels
@@ -76,13 +75,6 @@ MECHANISMS = {
     "Refresh": Variant(settings=NO_REFRESH),
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
     "Short rounds and spans, for a sudden change": Variant({"refresh.fast_rounds": 0, "refresh.spans": (8,)}),
-    "Input noise, label smoothing and a second memory": Variant(
-        patches=(
-            (fine_tune, "_NOISE", 0.0),
-            (fine_tune, "_SMOOTHING", 0.0),
-            (fine_tune, "_MEAN_AGES", np.array([6.0])),
-        )
-    ),
     "A new learner after an alarm": Variant(patches=_restart_only(after_alarm=False)),
     "A new learner now and then": Variant(patches=_restart_only(after_alarm=True)),
 }
@@ -118,7 +110,7 @@ GUARDS = {
     "The pause for stuck labels": Guard(
         "stuck", _LATE, Variant(patches=((stuck_labels, "_OVERDUE", math.inf),))
     ),
-    "The pause for selective labels": Guard("selective", _LATE, Variant(patches=(_TRUSTED,))),
+    "The pause for selective labels": Guard("selective", _SIZE, Variant(patches=(_TRUSTED,))),
     "Replacing a cautious calibration": Guard("twice", "events to the second alarm", _NO_TIGHTENING),
     "Retraining, when refresh is off": Guard(
         "abrupt", _SIZE, Variant(settings={"repair": Repair(refresh=False, repair_budget=0)}), NO_REFRESH
@@ -126,9 +118,9 @@ GUARDS = {
     "Rollback, when refresh is off": Guard(
         "returning", _SIZE, Variant({"repair.rollback_rounds": ()}), NO_REFRESH
     ),
-    "Longer rounds for a rare class": Guard("mondrian", _SIZE, Variant({"repair.rare_class_labels": 0})),
+    "Longer rounds for a rare class": Guard("fraud", _SIZE, Variant({"repair.rare_class_labels": 0})),
     "Drawing a rare class more often": Guard(
-        "mondrian",
+        "fraud",
         _SIZE,
         Variant(
             patches=(

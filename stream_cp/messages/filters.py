@@ -14,7 +14,6 @@ _OPERATORS = (
     "and_expression",
     "or_expression",
     "not_expression",
-    "function_expression",
     "literal",
 )
 
@@ -41,10 +40,11 @@ class Filter:
         return bool(found) or (found == 0 and found is not False)
 
     def reads_only(self, name: str) -> bool:
-        """Whether its result depends on nothing but this field at the top of the message."""
+        """Whether it only compares this one field, at the top of the message, with constants."""
         nodes = _nodes(self._compiled.parsed)
         return all(
-            each["type"] in _OPERATORS or (each["type"], each.get("value")) == ("field", name)
+            (each["type"] in _OPERATORS and each.get("value") not in ("lt", "lte", "gt", "gte"))
+            or (each["type"], each.get("value")) == ("field", name)
             for each in nodes
         )
 

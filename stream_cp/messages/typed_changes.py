@@ -29,7 +29,7 @@ class _Decoding(NamedTuple):
 
 
 class ChangeDecoder:
-    """The filter may read only `op`."""
+    """The filter may read only `op`, so it is applied once to each operation, and not to each message."""
 
     def __init__(self, fields: Sequence[Field], filter: Filter | None) -> None:
         self._fields = fields

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import count, islice
 
 import arff
 import numpy as np
@@ -23,9 +23,10 @@ def is_arff(lines: Iterable[str]) -> bool:
 
 
 def arff_tables(lines: Iterable[str], source: Source, batch_rows: int) -> Iterator[Table]:
-    start = 1
+    start, line_numbers = 1, count(1)
     try:
-        read = arff.load(map(_readable, lines), return_type=arff.DENSE_GEN)
+        counted = (_readable(line) for line, _ in zip(lines, line_numbers, strict=False))
+        read = arff.load(counted, return_type=arff.DENSE_GEN)
         names = column_names([name for name, _ in read["attributes"]], source.name)
         types = [
             pl.Categorical if isinstance(kind, list) else pl.String if kind == "STRING" else pl.Float64
@@ -36,9 +37,8 @@ def arff_tables(lines: Iterable[str], source: Source, batch_rows: int) -> Iterat
             yield Table(frame, source, np.arange(start, start + len(rows)))
             start += len(rows)
     except arff.ArffException as error:
-        cause = (
-            error.message.replace("%d", str(error.line)).replace(" at line -1", "").replace(" in line -1", "")
-        )
+        # The library does not know the number of a line of data.
+        cause = error.message.replace("%d", str(next(line_numbers) - 1))
         raise UserError(f"{source.name} is not valid ARFF: {cause}") from error
 
 

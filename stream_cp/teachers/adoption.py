@@ -69,15 +69,16 @@ class _Adoption:
         names, count = fitted_on.column_names(estimator), fitted_on.column_count(estimator)
         self._match = match_columns(table, request.columns, names or opened.columns, count, request.warn)
         slots = self._slots = self._match.slots
-        is_text = {name: bool(table.column(name).readings()[1].any()) for name in {s.column for s in slots}}
+        is_text = {name: table.column(name).readings()[1].any() for name in {slot.column for slot in slots}}
+        text = {slot.name for slot in slots if is_text[slot.column] and slot.element is None}
         self._known = fitted_on.categories(
-            estimator, [s.name for s in slots], [is_text[s.column] for s in slots]
+            estimator, names or opened.columns or [s.name for s in slots], text
         )
         by_type = any(known.category_type for known in self._known.values())
         self._as_array = not names and not by_type and (request.is_array or count is not None)
         self._forms = [
-            forms(table, slot, self._known.get(at), as_category=slot.column in request.categories)
-            for at, slot in enumerate(slots)
+            forms(table, slot, self._known.get(slot.name), as_category=slot.column in request.categories)
+            for slot in slots
         ]
         trial = _spaced(len(table), _TRIAL_ROWS)
         self._trial_labels = request.labels[trial]
@@ -91,7 +92,7 @@ class _Adoption:
         ]
         features, inputs = {}, []
         for at, slot in enumerate(self._slots):
-            columns, known = [table.column(slot.column) for table in tables], self._known.get(at)
+            columns, known = [table.column(slot.column) for table in tables], self._known.get(slot.name)
             features[slot.column], input = feature_and_input(
                 slot, columns, own[at], known, as_category=slot.column in request.categories
             )
@@ -194,7 +195,15 @@ def _check_same_answers(teacher: Own, table: Table, own: Any) -> None:
 
 def _distinct(trials: list[Any]) -> dict[int, Any]:
     """Each form's column by its number, less those that are the same as an earlier one."""
-    return {at: each for at, each in enumerate(trials) if not any(map(each.equals, trials[:at]))}
+
+    def same(first: Any, second: Any) -> bool:
+        is_number = pd.api.types.is_numeric_dtype
+        both_numbers = is_number(first) and is_number(second)
+        return bool(
+            first.astype(float).equals(second.astype(float)) if both_numbers else first.equals(second)
+        )
+
+    return {at: each for at, each in enumerate(trials) if not any(same(each, other) for other in trials[:at])}
 
 
 def _spaced(rows: int, most: int) -> Any:

@@ -27,35 +27,48 @@ Form = Callable[[Table], Any]
 
 def forms(table: Table, slot: Slot, known: Categories | None, *, as_category: bool) -> list[Form]:
     """The likeliest first. `as_category` is for a column that the user has named as a category."""
-    name, column = slot.column, table.column(slot.column)
-    if vector := vector_of(column):
-        return [partial(_vectors, name, vector.width, slot.element)]
-    given = [] if table.original(name) is None else [lambda table: table.original(name)]
-    texts = [partial(_texts, name, each) for each in (_missing_as_nan, _as_written, _after_a_space)]
+    if vector := vector_of(table.column(slot.column)):
+        return [partial(_vectors, slot.column, vector.width, slot.element)]
+    loaded = _as_loaded(table, slot.column, known, as_category)
+    return (
+        loaded if table.original(slot.column) is None else [partial(_given, slot.column, loaded[0]), *loaded]
+    )
+
+
+def _as_loaded(table: Table, name: str, known: Categories | None, as_category: bool) -> list[Form]:
+    column = table.column(name)
+    texts: list[Form] = [
+        partial(_texts, name, each) for each in (_missing_as_nan, _as_written, _after_a_space)
+    ]
     values = partial(_texts, name, lambda text, missing: np.nan if missing else as_value(text))
     if known and known.values is not None:
-        return [*given, partial(_as_known, name, known)]
+        return [partial(_as_known, name, known)]
     if known:
-        every = [*texts, values] if known.category_type else texts
-        return given + ([_in_category_type(form, table) for form in every] if known.category_type else every)
+        return [_in_category_type(form, table) for form in (*texts, values)] if known.category_type else texts
     if not column.readings()[1].any():
-        numbers, amounts = partial(_numbers, name, 1), column.amounts().values()
-        if amounts:
+        numbers = partial(_numbers, name, 1)
+        if amounts := column.amounts().values():
             percents = [partial(_numbers, name, 100)] * any(each.unit == PERCENT for each in amounts)
-            return [*given, numbers, *percents, texts[0]]
+            return [numbers, *percents, texts[0]]
         if as_category or holds_codes(column):
-            return [*given, texts[0], values, _in_category_type(values, table)]
-        return given or [numbers]
+            return [texts[0], values, _in_category_type(values, table)]
+        return [numbers]
     if holds_times(column, STRAY_SHARE):
         times = partial(_times, name)
-        return given + ([times, texts[0]] if column.cells.dtype.is_temporal() else [texts[0], times])
-    return [*given, *texts, _in_category_type(texts[0], table)]
+        return [times, texts[0]] if column.cells.dtype.is_temporal() else [texts[0], times]
+    return [*texts, _in_category_type(texts[0], table)]
 
 
 def spelling(value: Any) -> str | None:
     """A classifier's own value as a table or an event would spell it."""
     text = None if pd.isna(value) else (cell_text(value) or "").strip()
     return text and plain(text)
+
+
+def _given(name: str, otherwise: Form, table: Table) -> Any:
+    """The user's own pandas column. The calibration rows may have come in another way."""
+    original = table.original(table.column(name).name)
+    return otherwise(table) if original is None else original
 
 
 def _numbers(name: str, scale: float, table: Table) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,9 +34,10 @@ def column_count(estimator: Any) -> int | None:
     return estimator.num_feature() if is_booster(estimator) else getattr(estimator, "n_features_in_", None)
 
 
-def categories(estimator: Any, names: Sequence[str], is_text: Sequence[bool]) -> dict[int, Categories]:
-    """By the position of the column. `is_text` says which columns cannot be numbers."""
-    return dict(_categories(estimator, pd.Series(range(len(names)), index=names), is_text))
+def categories(estimator: Any, names: Sequence[str], text: Collection[str]) -> dict[str, Categories]:
+    """`names` are all its columns in order, and `text` those that cannot be numbers."""
+    columns, is_text = pd.Series(range(len(names)), index=names), [name in text for name in names]
+    return {names[at]: found for at, found in _categories(estimator, columns, is_text)}
 
 
 def _categories(part: Any, columns: Any, is_text: Sequence[bool]) -> Iterator[tuple[int, Categories]]:
@@ -49,7 +50,7 @@ def _categories(part: Any, columns: Any, is_text: Sequence[bool]) -> Iterator[tu
         yield from _of_lightgbm(getattr(part, "booster_", part), list(columns), is_text)
     elif library == "xgboost":
         yield from _of_xgboost(part.get_booster(), list(columns))
-    elif len(getattr(part, "categories_", ())) == len(columns):
+    elif hasattr(part, "categories_") and len(part.categories_) == len(columns):
         yield from zip(columns, (Categories(values.tolist()) for values in part.categories_), strict=True)
     elif hasattr(part, "transformers_"):
         for _, inner, chosen in part.transformers_:

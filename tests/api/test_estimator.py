@@ -108,7 +108,7 @@ def test_the_policy_changes_without_another_fit_and_is_saved(tmp_path):
     [
         ({"delta": 2}, "delta"),
         ({"teacher": "liner"}, 'did you mean "linear"'),
-        ({"teacher": LogisticRegression}, "a teacher is a name, or an object"),
+        ({"teacher": LogisticRegression}, "a teacher is a name, a path, or an object"),
         ({"nonconformity": "apps"}, "apps"),
         ({"class_delta": {7: 0.1}}, 'class_delta: the model has no class "7"'),
     ],
@@ -140,7 +140,7 @@ def test_a_fitted_teacher_gets_categories_as_it_learnt_them(tmp_path, kind, valu
     ("column", "warning"),
     [
         (lambda y: [f"order {n}" for n in range(len(y))], "looks like an id"),
-        (lambda y: pd.date_range("2026-01-01", periods=len(y), freq="min"), "looks like an id"),
+        (lambda y: pd.to_datetime(pd.factorize(y)[0], unit="D"), "alone gives the label away"),
         (lambda y: y, "alone gives the label away"),
         (lambda y: 1.0, "has the same value in every row"),
     ],

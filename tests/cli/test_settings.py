@@ -63,7 +63,7 @@ def test_costs_come_from_the_config_a_file_or_a_flag(run, pets_file):
         ("replay pets.csv --label pet --warmup 300 --store store", "has a live model"),
         ("replay pets.csv --label pet --warmup 300 --event-time size", "goes back"),
         ("score --store store --name a/b", "--name 'a/b' is not valid"),
-        ("score --store store --labels-topic stream-cp.events", "two jobs"),
+        ("score --store store --predictions-topic stream-cp.events", "two jobs"),
         ("models rollback --store store", "no earlier model"),
     ],
 )

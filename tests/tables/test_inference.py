@@ -33,9 +33,7 @@ def test_a_column_is_of_the_kind_its_values_show(cells, kind):
     assert infer_schema(table(x=cells), Columns()).features[0].kind == kind
 
 
-@pytest.mark.parametrize(
-    "cells", [[*NUMBERS, "4O"], NUMBERS + ["unknown"] * 20, ["$5", "$7.50"], ["12%", "3%"]]
-)
+@pytest.mark.parametrize("cells", [[*NUMBERS, "4O"], NUMBERS + ["unknown"] * 20, ["$5", "$7.50", "$1,25,0"]])
 def test_numbers_with_stray_text_are_categories_only_on_request(cells):
     with pytest.raises(UserError, match=r"is not a plain number.*--missing.*--category"):
         infer_schema(table(x=cells), Columns())

@@ -60,7 +60,7 @@ def test_classes_that_differ_only_in_spelling_are_pointed_out():
             "end in a full stop; give --label-map low.=low --label-map high.=high",
         ),
         (["YES", "no"], ["no", "yes"], "differ in case; give --label-map YES=yes"),
-        (["1.0"], ["0", "1"], "--label-map 1.0=1"),
+        (["1,0"], ["0", "1"], "--label-map 1,0=1"),
         (["cat"], ["0", "1"], "--label-map OLD=NEW"),
     ],
 )

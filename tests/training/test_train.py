@@ -198,7 +198,7 @@ def test_rows_given_for_both_training_and_calibration_serve_only_one(first):
         data, data[first:], np.random.default_rng(0), ordered=False
     )
     assert sorted([*fit, *validation, *calibration.rows.numbers[:, 0]]) == list(range(600))
-    assert f"{600 - first} rows are both" in warning
+    assert f"{600 - first} rows are both" in warning[0]
 
 
 @pytest.mark.parametrize("values", [3, 300, 3000])
@@ -207,4 +207,4 @@ def test_rows_that_repeat_by_chance_are_not_taken_for_shared_ones(values):
     for _ in range(20):
         data = of_numbers(rng.integers(values, size=(900, 1)).astype(float), rng.integers(2, size=900))
         parts = split(data[:600], data[600:], rng, ordered=False)
-        assert (len(parts.fit) + len(parts.validation), parts.warning) == (600, None)
+        assert (len(parts.fit) + len(parts.validation), parts.warnings) == (600, [])

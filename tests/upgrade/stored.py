@@ -40,8 +40,8 @@ def in_skops(change):
                 for name in old.namelist():
                     new.writestr(name, change(name, old.read(name)))
             return out.getvalue()
-        # A part that is packed inside another is a list of two or three.
-        if isinstance(value, bytes) and value[:1] in (b"\x92", b"\x93") and b"PK\x03\x04" in value:
+        # A part that is packed inside another is a short list.
+        if isinstance(value, bytes) and value[:1] in (b"\x92", b"\x93", b"\x95") and b"PK\x03\x04" in value:
             return msgspec.msgpack.encode(changed(msgspec.msgpack.decode(value)))
         return value
 

@@ -51,7 +51,7 @@ def store_again(store):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_released_bundle_answers_as_it_did_and_again_once_it_is_stored_anew(name, tmp_path):
     assert_answers_as_released(store := released_store(name, tmp_path), name)
-    assert store_again(store).format == (2 if name in TREE_STUDENTS else 1)
+    assert store_again(store).format == (1 if name.startswith("network") else 2)
     assert_answers_as_released(store, name)
 
 
