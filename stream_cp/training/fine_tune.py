@@ -25,8 +25,8 @@ _WARM_UP_STEPS = 5
 """Adam starts afresh each time, and its first steps, which have no averages to go by, are kept small."""
 _DECAY = 0.01
 """AdamW's usual weight decay."""
-_MEAN_AGE = 6
-"""The mean age, in rounds, of the rows that are drawn. That is enough labels for a small network, and soon renewed."""
+_MEAN_AGE = 12
+"""The mean age, in rounds, of the rows that are drawn. It can be long, since an alarm starts a new learner."""
 _HIDDEN = 128, 64
 """The layers of a network that is trained from scratch, widened for many classes. It serves in about 1 µs an event."""
 
