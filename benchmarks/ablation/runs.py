@@ -6,11 +6,10 @@ import numpy as np
 
 from benchmarks.ablation.streams import CHANGE, case
 from stream_cp.join.join import Labels
-from stream_cp.simulation.loop import Loop
+from stream_cp.simulation.loop import STEP_EVENTS, Loop
 from stream_cp.simulation.replay import Trace
 
-STEP, WINDOW = 50, 500
-"""The monitor gets a turn every `STEP` events. That is twice the step of `replay`, to save time."""
+WINDOW = 500
 
 
 def run(folder, name, seed, settings):
@@ -18,7 +17,7 @@ def run(folder, name, seed, settings):
     made = case(folder, name, seed)
     stream, trace, alerts, versions = made.stream, Trace.empty(len(made.stream)), [], set()
     with closing(Loop(made.store(), settings)) as loop:
-        for rows, labels, now in stream.batches(STEP):
+        for rows, labels, now in stream.batches(STEP_EVENTS):
             predictor, answers = (
                 loop.predictor,
                 loop.answer(stream.rows[rows], stream.ids[rows], stream.times[rows]),

@@ -1,6 +1,7 @@
 """An estimator's `X`, `y` and teacher, checked as scikit-learn would and read as a table would be."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from stream_cp.model.teachers.raw import as_value
 from stream_cp.model.teachers.trust import check_classifier
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
-from stream_cp.tables.inference import STRAY_SHARE, infer_schema
+from stream_cp.tables.inference import FEW_VALUES, STRAY_SHARE, infer, infer_schema
 from stream_cp.tables.table import Table
 from stream_cp.tables.times import holds_times
 from stream_cp.training.train import Trained
@@ -98,7 +99,15 @@ def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: b
 
 
 def _holds_values(column: Column) -> bool:
-    return holds_times(column, STRAY_SHARE) or (bool(column.amounts()) and not column.readings()[1].any())
+    """Times or amounts, and more than a few. If they are ambiguous, they stay categories, with a warning."""
+    if column.texts().n_unique() <= FEW_VALUES or not (holds_times(column, STRAY_SHARE) or column.amounts()):
+        return False
+    try:
+        return infer(column).kind != "category"
+    except UserError as error:
+        advice = "It is read as categories. To learn from its values, convert them in X"
+        warnings.warn(f"{str(error).partition(';')[0]}. {advice}.", stacklevel=5)
+        return False
 
 
 def rows(estimator: Any, X: Any, schema: Schema) -> Rows:

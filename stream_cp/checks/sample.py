@@ -4,12 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_cp.adapt.predictor import Predictor
-from stream_cp.checks import envelopes
+from stream_cp.checks.envelopes import Survey, suggestions
 from stream_cp.checks.finding import Finding, Level
 from stream_cp.messages.codec import Codec
 from stream_cp.messages.envelopes import FILTERED
@@ -17,6 +18,7 @@ from stream_cp.messages.events import EventReader
 from stream_cp.messages.labels import LabelReader
 from stream_cp.model.schema import Rows
 from stream_cp.model.spelling import as_classes, renamed
+from stream_cp.model.strangeness import unusual_values
 from stream_cp.settings.labels import LabelFormat, Monitoring
 from stream_cp.settings.scoring import EventFormat
 from stream_cp.transports.base import Admin, Record, Transport, partitions_of
@@ -61,18 +63,29 @@ def check_samples(
     read = EventReader(predictor.model.schema, format, codec).read(events.records)
     found, _, rejected, skipped = LabelReader(label_format, codec).read(labels.records, time.time())
     one_topic = bool(events.records and labels.records) and events.records[0].topic == labels.records[0].topic
-    yield _understood("events", len(events.records), read.rejected, read.skipped)
-    yield from envelopes.of_events(events.records, format, codec, has_labels=one_topic)
+    of_events, of_labels = Survey(events.records, codec), Survey(labels.records, codec)
+    understood = _understood("events", len(events.records), read.rejected, read.skipped)
+    if of_events.only_snapshot and not read.ids and not read.rejected:
+        understood = Finding(
+            "events", "warning", "the sample has only rows of a snapshot, which the filter skips"
+        )
+    yield understood
     if absent := _absent_features(predictor, read.rows):
         yield Finding("events", "warning", f"no sampled event has a value for {_some(absent)}")
+    for warning in islice(unusual_values(predictor.model, read.rows), 10):
+        yield Finding("values", "warning", warning)
     yield _understood("labels", len(labels.records), rejected, skipped)
-    yield from envelopes.of_labels(
-        labels.records, label_format, codec, predictor.model.classes, has_events=one_topic
+    yield from suggestions(
+        of_events, of_labels, format, label_format, predictor.model.classes, one_topic=one_topic
     )
     names = set(as_classes(renamed(found.names, settings.label_map), predictor.model.classes).tolist())
-    if settings.join == "once" and 2 * len(set(read.ids)) < len(read.ids):
+    if settings.join == "once" and len(set(read.ids)) < 0.75 * len(read.ids):
         text = f"the {len(read.ids):,} sampled events have only {len(set(read.ids)):,} ids"
-        yield Finding("ids", "warning", f"{text}; if an id is scored many times, give --join latest")
+        yield Finding(
+            "ids",
+            "warning",
+            f"{text}; give --join latest if an id is scored many times, or else --event-filter",
+        )
     if unknown := sorted(names - set(predictor.model.classes)):
         text = f"they name {_some(unknown)}, which the model lacks; check the labels' spelling, and any --label-map"
         yield Finding("labels", "warning", text)

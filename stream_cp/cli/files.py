@@ -50,7 +50,7 @@ def _exact(store: "Store", bundle: "Bundle", rows: "Rows") -> "Model | None":
 
 
 def _warn_of(model: "Model", rows: "Rows") -> None:
-    from stream_cp.reports.strangeness import strangeness
+    from stream_cp.model.strangeness import strangeness
 
     for warning in islice(strangeness(model, rows), 10):
         log.warning("%s", warning)

@@ -21,6 +21,11 @@ class _Run(NamedTuple):
     times: Floats | None
 
 
+def _sorted(keys: Ints, places: Ints, last: int, times: Floats | None) -> _Run:
+    order = np.argsort(keys, kind="stable") if times is None else np.lexsort((times, keys))
+    return _Run(keys[order], places[order], last, None if times is None else times[order])
+
+
 class Index:
     """Sorted runs, oldest first, merged as a binary counter carries. Places only ever rise.
 
@@ -34,18 +39,15 @@ class Index:
         return sum(len(run.keys) for run in self._runs)
 
     def add(self, keys: Ints, places: Ints, times: Floats | None = None) -> None:
-        runs, last = self._runs, int(places[-1])
-        order = np.argsort(keys) if times is None else np.lexsort((times, keys))
-        while True:
-            keys, places, times = keys[order], places[order], None if times is None else times[order]
-            if not runs or len(runs[-1].keys) > min(2 * len(keys), _LONGEST_RUN - len(keys)):
-                return runs.append(_Run(keys, places, last, times))
+        run, runs = _sorted(keys, places, int(places[-1]), times), self._runs
+        while runs and len(runs[-1].keys) <= min(2 * len(run.keys), _LONGEST_RUN - len(run.keys)):
             older = runs.pop()
-            keys, places = np.concatenate([older.keys, keys]), np.concatenate([older.places, places])
-            if times is None or older.times is None:
-                order = np.argsort(keys, kind="stable")
-            else:
-                order = np.lexsort((times := np.concatenate([older.times, times]), keys))
+            keys, places = np.concatenate([older.keys, run.keys]), np.concatenate([older.places, run.places])
+            times = (
+                None if older.times is None or run.times is None else np.concatenate([older.times, run.times])
+            )
+            run = _sorted(keys, places, run.last, times)
+        runs.append(run)
 
     def find(self, keys: Ints) -> Ints:
         """The latest place of each key, or -1."""

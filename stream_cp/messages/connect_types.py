@@ -2,7 +2,8 @@
 
 import re
 from binascii import a2b_base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -15,7 +16,8 @@ Convert = Callable[[Any], Any]
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BASE64 = re.compile(r"([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
-_LARGEST_SCALE = 20_000
+_MOST_DIGITS = 1_000
+"""Of a decimal's scale, and of its digits as they are written. No feature or id has a use for more."""
 _BAD_VALUE = (ValueError, TypeError, LookupError, OverflowError)
 _WITH_SCHEMAS = "value.converter.schemas.enable=true"
 
@@ -24,8 +26,8 @@ def _decimal(scale: int, value: Any) -> Any:
     """JSON has the digits in base64, unless `decimal.format` is NUMERIC. Avro has them as bytes."""
     if not isinstance(value, str | bytes):
         return value
-    if abs(scale) > _LARGEST_SCALE:
-        raise ValueError(f"a scale of {scale}")
+    if max(abs(scale), len(value)) > _MOST_DIGITS:
+        raise ValueError("the decimal has too many digits")
     digits = int.from_bytes(
         a2b_base64(value, strict_mode=True) if isinstance(value, str) else value, signed=True
     )
@@ -70,13 +72,18 @@ def logical_type(name: Any, parameters: Any) -> Convert | None:
 
 def converter(schema: Any) -> Convert | None:
     """For a schema as Connect's JSON converter writes it. None if no value needs converting."""
-    try:
+    with _reading_schema():
         return None if schema is None else _converter(schema)
-    except (*_BAD_VALUE, AttributeError, RecursionError) as error:
-        raise BadMessage(f'its "schema" is not one that Kafka Connect writes ({error!r})') from error
 
 
-def field_converters(schema: Any) -> dict[str, Convert]:
+def row_converters(change_schema: Any) -> dict[str, Convert]:
+    """From the schema of a Debezium change, those for the fields of its `after`."""
+    with _reading_schema():
+        parts = change_schema["fields"] if converter(change_schema) else ()
+        return next((_field_converters(each) for each in parts if each["field"] == "after"), {})
+
+
+def _field_converters(schema: Any) -> dict[str, Convert]:
     """Those of a struct's fields that need one."""
     found = {each["field"]: _converter(each) for each in schema["fields"]}
     return {name: partial(_checked, name, convert) for name, convert in found.items() if convert}
@@ -108,6 +115,16 @@ def undecoded_decimal(features: tuple[Feature, ...], record: Mapping[str, Any]) 
     return None
 
 
+@contextmanager
+def _reading_schema() -> Iterator[None]:
+    try:
+        yield
+    except BadMessage:
+        raise
+    except (*_BAD_VALUE, AttributeError, RecursionError) as error:
+        raise BadMessage(f'its "schema" is not one that Kafka Connect writes ({error!r})') from error
+
+
 def _is_decimal(value: Any) -> bool:
     if isinstance(value, dict):
         return value.keys() == {"scale", "value"}
@@ -117,7 +134,7 @@ def _is_decimal(value: Any) -> bool:
 def _converter(schema: Any) -> Convert | None:
     if convert := logical_type(schema.get("name"), schema.get("parameters")):
         return convert
-    if schema["type"] == "struct" and (fields := field_converters(schema)):
+    if schema["type"] == "struct" and (fields := _field_converters(schema)):
         return partial(_struct, fields)
     if schema["type"] == "array" and (item := _converter(schema["items"])):
         return lambda items: [None if each is None else item(each) for each in items]

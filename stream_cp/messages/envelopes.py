@@ -26,6 +26,7 @@ class Skipped(Exception):
 
 
 REASONS = FILTERED, DELETED, UNLABELLED = "filtered", "deleted", "unlabelled"
+"""`deleted` is for any change that leaves no row."""
 
 
 class Unwrapped(NamedTuple):
@@ -36,15 +37,15 @@ class Unwrapped(NamedTuple):
     """Whether Connect wrote it with no schema, so that its decimals and times are not decoded."""
 
 
-class Wrapper(msgspec.Struct, gc=False):
+class SchemaAndPayload(msgspec.Struct, gc=False):
     schema: msgspec.Raw
     payload: msgspec.Raw
 
 
-_split = msgspec.json.Decoder(Wrapper).decode
+_split = msgspec.json.Decoder(SchemaAndPayload).decode
 
 
-def wrapper(value: bytes) -> Wrapper | None:
+def schema_and_payload(value: bytes) -> SchemaAndPayload | None:
     """The two parts of a message that Connect's JSON converter wrote with its schema."""
     try:
         return _split(value) if b'"payload"' in value else None
@@ -61,7 +62,7 @@ class Unwrapper:
         if self._envelope is None:
             message = self._codec.parse(record)
             # A filter sees the same message whether or not the wrapper is there.
-            self._check_filter(_unwrapped(message)[0] if self._filter and _is_wrapped(message) else message)
+            self._check_filter(_payload_of(message)[0] if self._filter and _is_wrapped(message) else message)
             return Unwrapped(message, record.headers)
         if record.value is None:
             raise Skipped(DELETED)
@@ -78,18 +79,19 @@ class Unwrapper:
         attributes = {
             name[len(_CE) :]: value or b"" for name, value in record.headers if name.startswith(_CE)
         }
-        message, headers = self._codec.parse(record), record.headers
         if "specversion" in attributes:
-            texts = {name: value.decode(errors="replace") for name, value in attributes.items()}
-            message = message | texts | {"data": message}
-        elif "specversion" in message:
-            headers = [*headers, *((_CE + k, v.encode()) for k, v in message.items() if isinstance(v, str))]
+            message, headers = self._of_binary_mode(record, attributes), record.headers
+        elif "specversion" in (message := self._codec.parse(record)):
+            headers = [
+                *record.headers,
+                *((_CE + k, v.encode()) for k, v in message.items() if isinstance(v, str)),
+            ]
         else:
             raise BadMessage(
                 'not a CloudEvent: it has no "specversion", as a field or as the header ce_specversion'
             )
         try:
-            data, has_schema = _unwrapped(_data(message))
+            data, has_schema = _payload_of(_data(message))
         except BadMessage:
             # A topic may carry other types of event, with no data or with data of another kind.
             self._check_filter(message)
@@ -98,6 +100,16 @@ class Unwrapper:
         row = _row_after(_object(data) | {"op": message["iodebeziumop"]}) if is_change else data
         self._check_filter(message | {"data": data})
         return Unwrapped(_object(row), headers, is_change and not has_schema)
+
+    def _of_binary_mode(self, record: Record, attributes: dict[str, bytes]) -> dict[str, Any]:
+        """As structured mode would have it. A filter can also name the data's fields directly."""
+        texts = {name: value.decode(errors="replace") for name, value in attributes.items()}
+        try:
+            data = self._codec.parse(record)
+        except BadMessage:
+            self._check_filter(texts)
+            raise
+        return data | texts | {"data": data}
 
     def _check_filter(self, message: dict[str, Any]) -> None:
         if self._filter and not self._filter.keeps(message):
@@ -108,7 +120,7 @@ def connect_value(value: bytes, codec: Codec) -> tuple[Any, bool]:
     """A key or a value less any wrapper, with its logical types decoded; and whether it had a schema."""
     if values.is_framed(values.within_limit(value)):
         return codec.parse_connect(Record("", value)), True
-    if (parts := wrapper(value)) is None:
+    if (parts := schema_and_payload(value)) is None:
         return values.parse_any(value), False
     convert, payload = _converter(bytes(parts.schema)), values.parse_any(bytes(parts.payload))
     return connect_types.converted(convert, payload), bytes(parts.schema) != b"null"
@@ -141,7 +153,7 @@ def _is_wrapped(message: Any) -> bool:
     return isinstance(message, dict) and message.keys() == {"schema", "payload"}
 
 
-def _unwrapped(message: Any) -> tuple[Any, bool]:
+def _payload_of(message: Any) -> tuple[Any, bool]:
     if not _is_wrapped(message):
         return message, False
     schema = message["schema"]

@@ -1,6 +1,7 @@
 """One event's features, in whatever form they came, as values in the order of `Rows`."""
 
 import math
+import re
 import reprlib
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from stream_cp.model.times import calendar
 Values = Sequence[Any]
 """The numbers, times and vectors in training order, then the categories. A time is one number of seconds."""
 
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _NOTHING = frozenset(("", *MISSING))
 
 
@@ -34,6 +36,11 @@ class FeatureReader:
         self._usual = struct_with_keys(
             [each.name for each in self.order], list(map(decoded_type, self.order))
         )
+        self._number_markers = [
+            (span, [float(each) for each in feature.missing if _NUMBER.fullmatch(each)])
+            for feature, span in schema.layout()
+            if feature.missing and feature.kind == "number"
+        ]
         self.split = len(self._numeric)
         """Where the categories start, among an event's values."""
         self.only_numbers = all(feature.kind == "number" for feature in self.order)
@@ -88,6 +95,9 @@ class FeatureReader:
             numbers = np.hstack(
                 [calendar(part[:, 0]) if at in self._times else part for at, part in enumerate(given)]
             )
+        for span, markers in self._number_markers:
+            numbers = np.array(numbers)
+            numbers[np.isin(numbers[:, span.start], markers), span] = np.nan
         if self.split == len(self.order):
             return Rows.of_numbers(numbers)
         texts = [
@@ -97,9 +107,9 @@ class FeatureReader:
         ]
         table = np.array(texts, dtype=object).reshape(len(packed), len(self.order) - self.split)
         for column, feature in enumerate(self.order[self.split :]):
-            for row, values in enumerate(categories if feature.not_missing else ()):
-                if (found := text(values[column], "")) in feature.not_missing:
-                    table[row, column] = found
+            for row, values in enumerate(categories if feature.missing or feature.not_missing else ()):
+                if (found := text(values[column], "")) in (*feature.missing, *feature.not_missing):
+                    table[row, column] = None if found in feature.missing else found
         return Rows(numbers, table)
 
     def overflows(self, rows: Rows) -> dict[int, str]:
@@ -152,6 +162,8 @@ def _checked(feature: Feature, value: Any) -> Any:
     if type(value) is float and feature.kind == "number":
         return value
     what = f'the feature "{feature.name}"'
+    if feature.missing and text(value, what) in feature.missing:
+        value = None
     if feature.kind == "category":
         return text(value, what)
     if feature.kind == "number":

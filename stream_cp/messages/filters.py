@@ -34,7 +34,7 @@ class Filter:
     def keeps(self, message: dict[str, Any]) -> bool:
         try:
             found = self._compiled.search(message)
-        except (JMESPathError, TypeError) as error:
+        except (ValueError, TypeError, ArithmeticError) as error:
             raise BadMessage(f"{self._flag} cannot be applied to it: {str(error)[:300]}") from error
         # In JMESPath the number 0 is true.
         return bool(found) or (found == 0 and found is not False)

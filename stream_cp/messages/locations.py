@@ -61,6 +61,10 @@ class Location:
             raise BadMessage(
                 f'{self._what} field "{path}" is missing; set {self._flag}, to one of {known} or {KEY}'
             )
+        if value is ABSENT:
+            raise BadMessage(
+                f'{self._what} field "{path}" is missing or empty; {self._flag} can name another place'
+            )
         return name(value, f'{self._what} field "{path}"')
 
     def _integer(self, key: bytes) -> str:

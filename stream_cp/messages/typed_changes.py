@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_cp.messages import connect_types, values
-from stream_cp.messages.envelopes import FILTERED, WITH_A_ROW, Skipped, wrapper
+from stream_cp.messages.envelopes import FILTERED, WITH_A_ROW, Skipped, schema_and_payload
 from stream_cp.messages.filters import Filter
 from stream_cp.messages.values import BadMessage, struct_with_keys
 
@@ -44,7 +44,7 @@ class ChangeDecoder:
         decode, conversions = self._bare
         if value.startswith(self._prefix) and value.endswith(b"}"):
             body, (decode, conversions) = memoryview(value)[len(self._prefix) : -1], self._wrapped
-        elif parts := wrapper(value):
+        elif parts := schema_and_payload(value):
             body, decoding = bytes(parts.payload), self._for_schema(bytes(parts.schema))
             decode, conversions = decoding
             if value.endswith(body + b"}"):
@@ -58,16 +58,9 @@ class ChangeDecoder:
         return row
 
     def _new_decoding(self, schema: bytes) -> _Decoding:
-        parsed = values.parse_any(schema)
-        # This refuses a schema that is not Connect's, so that what follows may rely on its shape.
-        has_conversions = connect_types.converter(parsed) is not None
-        parts = parsed.get("fields", ()) if has_conversions and parsed["type"] == "struct" else ()
-        after = next((each for each in parts if (each["field"], each["type"]) == ("after", "struct")), None)
-        converters = connect_types.field_converters(after) if after else {}
-        keys, types = (
-            [f.key for f in self._fields],
-            [Any if f.key in converters else f.type for f in self._fields],
-        )
+        converters = connect_types.row_converters(values.parse_any(schema))
+        keys = [each.key for each in self._fields]
+        types = [Any if each.key in converters else each.type for each in self._fields]
         row: Any = struct_with_keys(keys, types)
         change = msgspec.defstruct("Change", [("op", str), ("after", row)], gc=False)
         conversions = [

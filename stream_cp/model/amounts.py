@@ -18,6 +18,7 @@ _AMOUNT = re.compile(
     rf"(?P<sign>[+-]?)(?:(?P<before>{_CURRENCY})\s*)?(?P<open>[(+-]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?)\s*(?P<after>{_CURRENCY}|%)?(?P<close>\)?)"
 )
+_DASH = re.compile(rf"^({_CURRENCY})\s*-$")
 _LONGEST = 60
 
 
@@ -31,9 +32,10 @@ class Amount(NamedTuple):
     def value(self, mark: DecimalMark | None) -> float | None:
         """12% is 0.12, as it is in a spreadsheet. None if the digits do not fit the mark, or need one to be given."""
         marks = [mark] if mark else [each for each in SPELLING if re.match(SPELLING[each], self.digits)]
-        # "$1,250" and "1.250%" have a decimal point. Where the currency follows, either mark is usual.
-        usual = self.unit_first if "," in self.digits else self.unit_first or self.unit == PERCENT
-        if not mark and re.match(EITHER_MARK, self.digits) and not usual:
+        # Those who put the currency first use a decimal point, so "$1,250" is over a thousand. "1.250%" is near 1%.
+        # Where the currency follows, as in "1.250 €", either mark is common.
+        point_is_usual = self.unit_first or (self.unit == PERCENT and "." in self.digits)
+        if not mark and re.match(EITHER_MARK, self.digits) and not point_is_usual:
             return None
         if not marks or not re.match(SPELLING[marks[0]], self.digits):
             return None
@@ -43,7 +45,8 @@ class Amount(NamedTuple):
 
 def amount(text: str) -> Amount | None:
     """None unless the text is a number with a currency or a percent sign. Brackets make it negative."""
-    text = text.replace("−", "-")
+    # Excel's accounting format writes zero as a dash.
+    text = _DASH.sub(r"\1 0", text.replace("−", "-"))
     if bracketed := text.startswith("(") and text.endswith(")"):
         text = text[1:-1]
     if len(text) > _LONGEST or not (found := _AMOUNT.fullmatch(text)):

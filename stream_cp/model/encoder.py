@@ -19,7 +19,7 @@ import numpy as np
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.schema import Rows
-from stream_cp.model.spelling import aliases
+from stream_cp.model.spelling import aliases, truth_letters
 
 _SAMPLE_CELLS = 4_000_000
 _MAX_CATEGORIES = 256
@@ -90,7 +90,9 @@ class Encoder:
     def _lookups(self) -> list[dict[str | None, int]]:
         """With other spellings too: one gap makes a data frame write the category 3 as 3.0."""
         return [
-            {alias: column for value, column in flags.items() for alias in aliases(value or "")} | flags
+            {alias: column for value, column in flags.items() for alias in aliases(value or "")}
+            | {word: flags[letter] for word, letter in truth_letters(flags).items()}
+            | flags
             for flags in self.flags
         ]
 

@@ -31,6 +31,8 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """The decimal mark that its amounts had in training, if that was a comma."""
     date_order: DateOrder | None = None
     """How its dates such as 01/02/2024 were read in training."""
+    missing: tuple[str, ...] = ()
+    """The values that `--missing` marked in training, besides `MISSING`."""
     not_missing: tuple[str, ...] = ()
     """Those of `MISSING` that are categories here, because a fitted teacher knows them as such."""
 
@@ -51,7 +53,9 @@ class Schema(msgspec.Struct, frozen=True):
     @property
     def needs_format_2(self) -> bool:
         """Whether a scorer of bundle format 1 would read these features wrongly, or not at all."""
-        return any(each.kind == "time" or each.decimal or each.not_missing for each in self.features)
+        return any(
+            each.kind == "time" or each.decimal or each.missing or each.not_missing for each in self.features
+        )
 
     def layout(self) -> Iterator[tuple[Feature, slice]]:
         """Each feature with its columns: in `Rows.categories` for a category, else in `Rows.numbers`."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -36,8 +36,10 @@ def as_classes(labels: Texts, classes: Sequence[str]) -> Texts:
 
 def one_spelling(labels: Texts) -> Texts:
     """With each class in its commonest spelling."""
-    counts = Counter(labels.tolist()).most_common()
-    return as_classes(labels, list({plain(name): name for name, _ in reversed(counts)}.values()))
+    commonest = {plain(name): name for name, _ in reversed(Counter(labels.tolist()).most_common())}
+    if commonest.keys() == {"false", "true", "0", "1"}:
+        del commonest["0"], commonest["1"]
+    return as_classes(labels, list(commonest.values()))
 
 
 def renamed(labels: Texts, label_map: Mapping[str, str]) -> Texts:
@@ -59,6 +61,11 @@ def respellings(labels: Iterable[str], classes: Sequence[str]) -> dict[str, str]
     """Those of these unknown labels that have the gist of a class, each with that class."""
     by_gist = {gist(name): name for name in classes}
     return {label: by_gist[gist(label)] for label in labels if gist(label) in by_gist}
+
+
+def truth_letters(categories: Collection[str | None]) -> dict[str, str]:
+    """If a column's categories are PostgreSQL's `t` and `f`, the word that JSON has for each."""
+    return {"true": "t", "false": "f"} if set(categories) - {None} == {"t", "f"} else {}
 
 
 def aliases(category: str) -> list[str]:

@@ -117,9 +117,11 @@ def _leniently(text: str) -> float:
             raise ValueError(f"the zone {name} has no offset")
         return offset or 0
 
+    # dateutil reads GMT+1 as POSIX does, an hour behind UTC. JavaScript and people mean an hour ahead.
+    text = re.sub(r"(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?", r"\1", text)
     try:
         return _seconds(parse(text, default=_EPOCH, tzinfos=zone))
-    except OverflowError as error:
+    except ArithmeticError as error:
         raise ValueError("it is out of range") from error
 
 

@@ -145,7 +145,7 @@ def _readings(cells: pl.Series, format: TableFormat) -> tuple[pl.Series, pl.Seri
 
 
 def _amounts(texts: pl.Series) -> dict[str, Amount]:
-    likely = texts.filter(texts.str.contains(r"[%\p{Sc}]|\b[A-Z]{3}\b") & texts.str.contains(r"\d"))
+    likely = texts.filter(texts.str.contains(r"[%\p{Sc}]|\b[A-Z]{3}\b") & texts.str.contains(r"[\d-]"))
     return {text: found for text in likely if (found := amount(text))}
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 
 import polars as pl
+from msgspec.structs import replace
 
 from stream_cp.errors import UserError
 from stream_cp.model.amounts import PERCENT
 from stream_cp.model.schema import MAX_CLASSES, MAX_FEATURES, Feature, Labelled, Schema
-from stream_cp.model.spelling import one_spelling
-from stream_cp.model.times import PARTS
+from stream_cp.model.spelling import one_spelling, plain
+from stream_cp.model.times import PARTS, TIME_OF_DAY
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.table import Table
@@ -48,7 +49,7 @@ def schema_of(table: Table, features: Iterable[Feature], count: int) -> Schema:
     if not count:
         raise UserError(f"{table.name} has no column left to use as a feature; add one, or --drop fewer")
     _check_width(table, count)
-    schema = Schema(tuple(features))
+    schema = Schema(tuple(_with_markers(table, feature) for feature in features))
     _check_width(table, sum(feature.width for feature in schema.features))
     return schema
 
@@ -56,9 +57,15 @@ def schema_of(table: Table, features: Iterable[Feature], count: int) -> Schema:
 def is_saved_index(table: Table, column: Column) -> bool:
     if column.name in table.index or re.fullmatch(SAVED_INDEX, column.name):
         return True
-    # `reset_index` gives these names, but a column of the user's own may have one too.
-    texts = column.texts() if column.name in ("index", "level_0") else None
-    return texts is not None and bool(texts.str.contains(r"^\d+$").all()) and texts.n_unique() == len(texts)
+    if column.name not in ("index", "level_0") or table.columns.index(column.name) > len(table.index):
+        return False
+    # `reset_index` gives the first column one of these names, but a column of the user's own may have it too.
+    texts = column.texts()
+    if is_index := bool(texts.str.contains(r"^\d+$").all()) and texts.n_unique() == len(texts):
+        log.warning(
+            'column "%s" is taken for a saved index, and left out; rename it if it is a feature', column.name
+        )
+    return is_index
 
 
 def with_labels(table: Table, columns: Columns) -> Table:
@@ -88,6 +95,15 @@ def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> La
     return Labelled(schema, table.rows(schema), one_spelling(table.texts(label)), groups)
 
 
+def _with_markers(table: Table, feature: Feature) -> Feature:
+    """With those values of --missing that its column holds, so that events are read in the same way."""
+    column = table.column(feature.name)
+    if not column.format.missing or feature.kind == "vector":
+        return feature
+    cells = {plain(text) for text in column.texts().drop_nulls().unique()}
+    return replace(feature, missing=tuple(each for each in column.format.missing if plain(each) in cells))
+
+
 def _is_margin(column: Column) -> bool:
     """No name and no values: a spreadsheet's blank column, or a separator at the end of each line."""
     return bool(re.fullmatch(r"column_\d+", column.name)) and column.texts().is_null().all()
@@ -110,7 +126,7 @@ def infer(column: Column) -> Feature:
     numbers, strays = column.readings()
     if not strays.any():
         return Feature(column.name, "category") if holds_codes(column) else number_of(column)
-    if holds_times(column, STRAY_SHARE):
+    if holds_times(column, STRAY_SHARE) and not _holds_slots(column):
         return Feature(column.name, "time", len(PARTS), date_order=date_order(column))
     texts = column.texts().filter(strays)
     read = numbers.drop_nulls()
@@ -132,6 +148,13 @@ def infer(column: Column) -> Feature:
     if mostly_numbers:
         log.warning("%s", column.error(row, "is not a number, so the whole column is read as categories"))
     return Feature(column.name, "category")
+
+
+def _holds_slots(column: Column) -> bool:
+    """A few times of day that come again and again, such as delivery slots."""
+    texts = column.categories().drop_nulls()
+    few = texts.n_unique() <= min(FEW_VALUES, len(texts) / FEW_VALUES)
+    return few and bool(texts.str.contains(TIME_OF_DAY).all())
 
 
 def holds_codes(column: Column) -> bool:

@@ -119,10 +119,13 @@ class Table:
         categories = np.empty((len(self), len(schema.category_names)), dtype=object)
         for feature, span in schema.layout():
             column = self.column(feature.name)
-            if feature.decimal and not column.format.decimal:
-                column = replace(
-                    column, format=msgspec.structs.replace(column.format, decimal=feature.decimal)
-                )
+            if feature.decimal or feature.missing:
+                given = column.format
+                stored = {
+                    "decimal": given.decimal or feature.decimal,
+                    "missing": given.missing + feature.missing,
+                }
+                column = replace(column, format=msgspec.structs.replace(given, **stored))
             if feature.kind == "category":
                 categories[:, span.start] = column.categories(feature.not_missing).to_numpy()
             elif feature.kind == "time":

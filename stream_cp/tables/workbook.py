@@ -28,7 +28,7 @@ def workbook_tables(path: Path, format: TableFormat, batch_rows: int) -> Iterato
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             sheet = _sheet(load_workbook(file, read_only=True, data_only=True), format.sheet, path)
-            rows = [list(map(_text, row)) for row in sheet.iter_rows()]
+            rows = [[_text(cell, format.decimal) for cell in row] for row in sheet.iter_rows()]
         except (BadZipFile, KeyError, ParseError) as error:
             raise UserError(
                 f"{path} is a zip archive, and not a whole .xlsx workbook; unpack it, or save it again"
@@ -36,7 +36,9 @@ def workbook_tables(path: Path, format: TableFormat, batch_rows: int) -> Iterato
     width = max(map(len, rows), default=0)
     csv.writer(text).writerows(row + [""] * (width - len(row)) for row in rows)
     text.seek(0)
-    yield from delimited_tables(text, str(path), msgspec.structs.replace(format, separator=","), batch_rows)
+    # The cells that are numbers have been written with a point, so text must not suggest another mark.
+    format = msgspec.structs.replace(format, separator=",", decimal=format.decimal or "point")
+    yield from delimited_tables(text, str(path), format, batch_rows)
 
 
 def _sheet(workbook: Any, name: str | None, path: Path) -> Any:
@@ -63,10 +65,12 @@ def _is_filled(sheet: Any) -> bool:
     return any(value is not None for row in sheet.iter_rows(values_only=True) for value in row)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, mark: str | None) -> str:
     value = cell.value
     if type(value) is int and set(cell.number_format) == {"0"}:
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, timedelta):
         value = value.total_seconds()
+    if isinstance(value, float) and mark == "comma":
+        return str(value).replace(".", ",")
     return "" if value is None else str(value)

@@ -5,7 +5,7 @@ classifier predicts the labels best. Last, its answers to those columns are comp
 rows once they have been read as features, which is how events will reach it.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ import pandas as pd
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.model.libraries import opening
-from stream_cp.model.schema import class_indices
+from stream_cp.model.schema import Schema, class_indices
 from stream_cp.model.spelling import as_classes
 from stream_cp.model.teachers.base import least_losses, sorted_classes, widened
 from stream_cp.model.teachers.inputs import Inputs
@@ -23,16 +23,16 @@ from stream_cp.model.teachers.own import Own, as_probabilities, outputs
 from stream_cp.tables.column import Column
 from stream_cp.tables.inference import schema_of
 from stream_cp.tables.table import Table
+from stream_cp.teachers.checks import check_same_answers, output_warnings
 from stream_cp.teachers.choice import TeacherChoice
 from stream_cp.teachers.columns import match_columns
-from stream_cp.teachers.forms import forms, spelling
-from stream_cp.teachers.inputs import feature_and_input
+from stream_cp.teachers.features import feature_and_input
+from stream_cp.teachers.forms import Form, forms, spelling
+from stream_cp.teachers.trials import Answers, choose_forms
 from stream_cp.training import fitted_on
 from stream_cp.training.own_teacher import adopt, gives_scores, output_names
 
 _TRIAL_ROWS, _CHECKED_ROWS = 1_000, 20_000
-_TOLERANCE = 1e-4
-"""Two probabilities may differ by this much, which allows for float32."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,101 +58,93 @@ def adopt_for_table(choice: TeacherChoice, request: Request) -> Own:
 
 class _Adoption:
     def __init__(self, choice: TeacherChoice, request: Request) -> None:
-        opened = choice.fitted
+        opened, table = choice.fitted, request.table
         assert opened is not None
+        self._choice, self._request = choice, request
         classes = sorted_classes(request.labels.tolist())
-        self._choice = choice
         self._classes = sorted_classes(classes, as_classes(request.calibration_labels, classes).tolist())
         # A search answers through its best estimator, and the rest of it could not be stored.
         self._estimator = estimator = getattr(opened.classifier, "best_estimator_", opened.classifier)
-        self._request, table = request, request.table
-        names, count = fitted_on.column_names(estimator), fitted_on.column_count(estimator)
-        self._match = match_columns(table, request.columns, names or opened.columns, count, request.warn)
+        own_names, count = fitted_on.column_names(estimator), fitted_on.column_count(estimator)
+        names = own_names or opened.columns
+        self._match = match_columns(table, request.columns, names, count, request.warn)
         slots = self._slots = self._match.slots
-        is_text = {name: table.column(name).readings()[1].any() for name in {slot.column for slot in slots}}
-        text = {slot.name for slot in slots if is_text[slot.column] and slot.element is None}
-        self._known = fitted_on.categories(
-            estimator, names or opened.columns or [s.name for s in slots], text
-        )
-        by_type = any(known.category_type for known in self._known.values())
-        self._as_array = not names and not by_type and (request.is_array or count is not None)
-        self._forms = [
-            forms(table, slot, self._known.get(slot.name), as_category=slot.column in request.categories)
-            for slot in slots
-        ]
-        trial = _spaced(len(table), _TRIAL_ROWS)
-        self._trial_labels = request.labels[trial]
-        self._trials = [_distinct([form(table[trial]) for form in each]) for each in self._forms]
+        text = {s.name for s in slots if s.element is None and table.column(s.column).readings()[1].any()}
+        self._categories = fitted_on.categories(estimator, names or [slot.name for slot in slots], text)
+        needs_frame = own_names or any(each.category_type for each in self._categories.values())
+        self._as_array = not needs_frame and (request.is_array or count is not None)
+        self._sample = _spaced(len(table), _TRIAL_ROWS)
 
     def teacher(self) -> Own:
-        request, chosen = self._request, self._best_forms()
-        found, tables = self._outputs(chosen), (request.table, request.calibration)
-        own = [
-            [each[form](table) for table in tables] for each, form in zip(self._forms, chosen, strict=True)
-        ]
-        features, inputs = {}, []
-        for at, slot in enumerate(self._slots):
-            columns, known = [table.column(slot.column) for table in tables], self._known.get(slot.name)
-            features[slot.column], input = feature_and_input(
-                slot, columns, own[at], known, as_category=slot.column in request.categories
-            )
-            inputs.append(input)
-            self._warn_of_unknown_categories(slot.name, own[at][0], known)
-        # The features keep the table's order, which is the order of an event that gives them as an array.
-        ordered = [features[column.name] for column in request.columns if column.name in features]
-        schema, given = schema_of(request.table, ordered, len(ordered)), Inputs(tuple(inputs), self._as_array)
+        request, tables = self._request, (self._request.table, self._request.calibration)
+        chosen = self._chosen_forms()
+        frames = [self._frame([form(table) for form in chosen]) for table in tables]
+        sample = frames[0].iloc[self._sample].reset_index(drop=True)
+        sample_outputs, (schema, inputs) = self._outputs(sample), self._features(frames)
         teacher = adopt(
             self._estimator,
             schema,
-            given,
-            found,
+            inputs,
+            sample_outputs,
             self._classes,
             self._choice.output_names,
             from_factory=self._choice.from_factory,
             by_position=self._match.by_position,
         )
-        for side, table in enumerate(tables):
-            _check_same_answers(teacher, table, self._frame([pair[side] for pair in own]))
+        for table, frame in zip(tables, frames, strict=True):
+            checked = _spaced(len(table), _CHECKED_ROWS)
+            check_same_answers(teacher, table[checked], frame.iloc[checked].reset_index(drop=True))
+        labels = request.labels[self._sample]
+        for warning in (*self._unknown_categories(frames[0]), *output_warnings(teacher, sample, labels)):
+            request.warn(warning)
         return teacher
 
-    def _best_forms(self) -> tuple[int, ...]:
-        """The number of a form for each column. Among equals the likeliest form stays."""
-        losses: dict[tuple[int, ...], float] = {}
+    def _chosen_forms(self) -> list[Form]:
+        table, forced = self._request.table, self._request.categories
+        options = [
+            forms(table, slot, self._categories.get(slot.name), as_category=slot.column in forced)
+            for slot in self._slots
+        ]
+        samples = [[form(table[self._sample]) for form in each] for each in options]
+        return [each[number] for each, number in zip(options, choose_forms(samples, self._ask), strict=True)]
 
-        def loss(chosen: tuple[int, ...]) -> float:
-            if chosen not in losses:
-                losses[chosen] = self._loss(chosen)
-            return losses[chosen]
+    def _features(self, frames: Sequence[Any]) -> tuple[Schema, Inputs]:
+        """`frames` are the table and the calibration, as the classifier takes them."""
+        request, features, inputs = self._request, {}, []
+        for slot in self._slots:
+            features[slot.column], input = feature_and_input(
+                slot,
+                [table.column(slot.column) for table in (request.table, request.calibration)],
+                [frame[slot.name] for frame in frames],
+                self._categories.get(slot.name),
+                as_category=slot.column in request.categories,
+            )
+            inputs.append(input)
+        # The features keep the table's order, which is the order of an event that gives them as an array.
+        ordered = [features[column.name] for column in request.columns if column.name in features]
+        return schema_of(request.table, ordered, len(ordered)), Inputs(tuple(inputs), self._as_array)
 
-        # If two columns are wrong, the classifier may fail whichever one is changed. So all change together first.
-        starts = (
-            tuple(max(form for form in each if form <= rank) for each in self._trials)
-            for rank in range(max(map(len, self._forms)))
-        )
-        best = min(starts, key=loss)
-        for at, each in enumerate(self._trials):
-            best = min(((*best[:at], form, *best[at + 1 :]) for form in each), key=loss)
-        return best
-
-    def _loss(self, chosen: tuple[int, ...]) -> float:
-        try:
-            found = self._outputs(chosen)
-        except UserError:
-            return np.inf
-        names = output_names(self._estimator, found, self._classes, self._choice.output_names)
+    def _ask(self, columns: list[Any]) -> Answers:
+        scores = self._outputs(self._frame(columns))
+        names = output_names(self._estimator, scores, self._classes, self._choice.output_names)
         classes = sorted_classes(self._classes, names)
-        known = as_probabilities(found, gives_scores(self._estimator, found))
-        probabilities = widened(known, class_indices(np.array(names, object), classes), len(classes))
-        return round(float(least_losses(probabilities, class_indices(self._trial_labels, classes)).mean()), 6)
+        probabilities = as_probabilities(scores, gives_scores(self._estimator, scores))
+        probabilities = widened(probabilities, class_indices(np.array(names, object), classes), len(classes))
+        return Answers(
+            scores, least_losses(probabilities, class_indices(self._request.labels[self._sample], classes))
+        )
 
-    def _outputs(self, chosen: tuple[int, ...]) -> Floats:
-        frame = self._frame([each[form] for each, form in zip(self._trials, chosen, strict=True)])
+    def _outputs(self, frame: Any) -> Floats:
         try:
             with opening("the teacher", "failed on the columns"):
                 return outputs(self._estimator, frame, self._as_array)
         except UserError as error:
             if not (lacking := self._match.lacking):
-                raise
+                text = [f'"{name}"' for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+                raise UserError(
+                    f"{error}. A model that was fitted on codes or counts needs them in the data too, or the step that "
+                    f"makes them. The columns that are not numbers here are: {', '.join(text[:8]) or 'none'}"
+                ) from error
             names = ", ".join(f'"{name}"' for name in lacking[:8])
             raise UserError(
                 f"the teacher was fitted on {names}, which {self._request.table.name} lacks among its features; "
@@ -162,48 +154,14 @@ class _Adoption:
     def _frame(self, columns: Sequence[Any]) -> Any:
         return pd.DataFrame({slot.name: column for slot, column in zip(self._slots, columns, strict=True)})
 
-    def _warn_of_unknown_categories(self, name: str, series: Any, known: fitted_on.Categories | None) -> None:
-        if known and known.values and not series.isin([v for v in known.values if spelling(v)]).any():
-            self._request.warn(
-                f'The teacher knows none of the values in column "{name}", so it gets nothing from that column. '
-                f"It was fitted on values such as {known.values[0]!r}."
-            )
-
-
-def _check_same_answers(teacher: Own, table: Table, own: Any) -> None:
-    checked = _spaced(len(table), _CHECKED_ROWS)
-    own, rows = own.iloc[checked].reset_index(drop=True), table[checked].rows(teacher.schema)
-    differs = np.abs(teacher.of_frame(own) - teacher.probabilities(rows)).max(axis=1) > _TOLERANCE
-    if not differs.any():
-        return
-    row = int(differs.argmax())
-    ours = teacher.inputs.frame(teacher.schema, rows[row : row + 1])
-    pairs = {name: (own[name].tolist()[row], ours[name].tolist()[0]) for name in own}
-    changed = [
-        f'"{name}" has {a!r}, and it would get {b!r}' for name, (a, b) in pairs.items() if str(a) != str(b)
-    ]
-    cause = (
-        f"{changed[0]}. Write that column so that it needs no such distinction, and fit the teacher on it again"
-        if changed
-        else "no value has changed. Make sure that its answer to a row is not random, and depends on no other row"
-    )
-    raise UserError(
-        f"the teacher answers {differs.sum():,} of {len(rows):,} rows differently once they are read as events will "
-        f"be. In {table.place(int(checked[row]))}, {cause}"
-    )
-
-
-def _distinct(trials: list[Any]) -> dict[int, Any]:
-    """Each form's column by its number, less those that are the same as an earlier one."""
-
-    def same(first: Any, second: Any) -> bool:
-        is_number = pd.api.types.is_numeric_dtype
-        both_numbers = is_number(first) and is_number(second)
-        return bool(
-            first.astype(float).equals(second.astype(float)) if both_numbers else first.equals(second)
-        )
-
-    return {at: each for at, each in enumerate(trials) if not any(same(each, other) for other in trials[:at])}
+    def _unknown_categories(self, frame: Any) -> Iterator[str]:
+        for name, categories in self._categories.items():
+            learnt = [value for value in categories.values or () if spelling(value)]
+            if learnt and name in frame and not frame[name].isin(learnt).any():
+                yield (
+                    f'The teacher knows none of the values in column "{name}", so it gets nothing from that column. '
+                    f"It was fitted on values such as {learnt[0]!r}."
+                )
 
 
 def _spaced(rows: int, most: int) -> Any:

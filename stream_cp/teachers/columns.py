@@ -39,8 +39,8 @@ def match_columns(
     whole = [Slot(column.name, column.name) for column in columns]
     spread = [slot for column in columns for slot in _spread(column)]
     if names:
-        offered = {spell(slot.name): slot for spell in (_gist, str) for slot in spread + whole}
-        found = {name: offered.get(name) or offered.get(_gist(name)) for name in names}
+        offered = {spell(slot.name): slot for spell in (_as_identifier, str) for slot in spread + whole}
+        found = {name: offered.get(name) or offered.get(_as_identifier(name)) for name in names}
         if slots := [slot._replace(name=name) for name, slot in found.items() if slot]:
             return Match(slots, False, [name for name, slot in found.items() if slot is None])
     count = len(names) if names else count
@@ -53,9 +53,14 @@ def match_columns(
             f"the teacher was fitted on {fitted}, and {table.name} has {len(spread)} features "
             f"({_some([slot.name for slot in spread])}); add those that it lacks, or --drop the others"
         )
-    if names and not all(re.fullmatch(r"(x|column_)\d+", slot.name) for slot in spread):
+    if (
+        len(spread) > 1
+        and (names or count)
+        and not all(re.fullmatch(r"(x|column_)\d+", s.name) for s in spread)
+    ):
+        own = f"has other column names ({_some(names)})" if names else "was fitted without column names"
         warn(
-            f"The teacher's columns ({_some(names)}) have other names than the data's, so they are matched by order."
+            f"The teacher {own}, so it gets the columns in the data's order: {_some([s.name for s in spread])}."
         )
     if names:
         spread = [slot._replace(name=name) for slot, name in zip(spread, names, strict=True)]
@@ -68,7 +73,7 @@ def _spread(column: Column) -> list[Slot]:
     return [Slot(name, column.name, element) for element, name in enumerate(element_names(vector))]
 
 
-def _gist(name: str) -> str:
+def _as_identifier(name: str) -> str:
     """LightGBM and the ONNX converters replace spaces and punctuation in a name."""
     return re.sub(r"\W", "_", name.strip().casefold()).lstrip("_")
 

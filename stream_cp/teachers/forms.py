@@ -22,6 +22,9 @@ from stream_cp.tables.times import feature_seconds, holds_times
 from stream_cp.teachers.columns import Slot
 from stream_cp.training.fitted_on import Categories
 
+_MISSING_TO_PANDAS, _KEPT_BY_PANDAS = "None", ("?", r"\N")
+"""Where the words that `pandas.read_csv` takes for a missing value differ from ours."""
+
 Form = Callable[[Table], Any]
 
 
@@ -38,9 +41,10 @@ def forms(table: Table, slot: Slot, known: Categories | None, *, as_category: bo
 def _as_loaded(table: Table, name: str, known: Categories | None, as_category: bool) -> list[Form]:
     column = table.column(name)
     texts: list[Form] = [
-        partial(_texts, name, each) for each in (_missing_as_nan, _as_written, _after_a_space)
+        partial(_texts, name, each)
+        for each in (_as_pandas_reads_it, _as_written, _missing_as_nan, _after_a_space)
     ]
-    values = partial(_texts, name, lambda text, missing: np.nan if missing else as_value(text))
+    values: Form = partial(_texts, name, lambda text, missing: np.nan if missing else as_value(text))
     if known and known.values is not None:
         return [partial(_as_known, name, known)]
     if known:
@@ -106,6 +110,10 @@ def _texts(name: str, convert: Callable[[str, bool], Any], table: Table) -> Any:
     return series if any(isinstance(value, str) for value in found.values()) else series.infer_objects()
 
 
+def _as_pandas_reads_it(text: str, missing: bool) -> Any:
+    return np.nan if text == _MISSING_TO_PANDAS or (missing and text not in _KEPT_BY_PANDAS) else text
+
+
 def _missing_as_nan(text: str, missing: bool) -> Any:
     return np.nan if missing else text
 
@@ -126,7 +134,7 @@ def _as_known(name: str, known: Categories, table: Table) -> Any:
     typed = not any(isinstance(value, str) for value in values)
 
     def convert(text: str, missing: bool) -> Any:
-        other = np.nan if missing else as_value(text) if typed else text
+        other = np.nan if missing or text == _MISSING_TO_PANDAS else as_value(text) if typed else text
         return by_value.get(text, by_text.get(plain(text.strip()), by_value.get(other, other)))
 
     series = _texts(name, convert, table)

@@ -5,14 +5,14 @@ import pandas as pd
 
 from stream_cp.maths.arrays import Floats, Ints
 
-_ERRORS = 2.6
+_STANDARD_ERRORS = 2.6
 """A gain counts from this many standard errors, which a model that knows nothing reaches about once in a hundred."""
 _CLEAR_GAIN = 0.25
 """So large a gain counts even on rows that are too few to prove it."""
 
 
 def guessing(probabilities: Floats, truth: Ints) -> str | None:
-    """The figures that show it to be no better, or None if it is better by accuracy or by ranking.
+    """None if the model beats guessing, by accuracy or by ranking. Otherwise the figures that show it does not.
 
     Ranking matters when one class is rare: a useful model of fraud may never make fraud its top class.
     """
@@ -23,7 +23,7 @@ def guessing(probabilities: Floats, truth: Ints) -> str | None:
     gains = right.astype(float) - guessed
     auc, auc_error = _auc(probabilities, truth, counts)
     for gain, error in ((gains.mean(), gains.std() / len(gains) ** 0.5), (auc - 0.5, auc_error)):
-        if gain > min(_ERRORS * error, _CLEAR_GAIN):
+        if gain > min(_STANDARD_ERRORS * error, _CLEAR_GAIN):
             return None
     return f"its accuracy is {right.mean():.3f} against {guessed.mean():.3f}, and its ROC AUC is {auc:.2f} against 0.5"
 

@@ -61,19 +61,22 @@ def _originals(data: Labelled) -> Ints:
     rows = np.arange(len(data))
     if not len(rows):
         return rows
-    same_features, same_row = (_firsts(fingerprints(data, with_labels=each)) for each in (False, True))
-    if (same_row == rows).all():
+    first_with_features, first_equal = (
+        _firsts(fingerprints(data, with_labels=each)) for each in (False, True)
+    )
+    if (first_equal == rows).all():
         return rows
-    counts = np.unique_counts(same_row).counts
+    counts = np.unique_counts(first_equal).counts
     # Where every row stands a multiple of k times, the whole table was copied, however coarse its features are.
-    times = int(np.gcd.reduce(counts)) if len(counts) >= _FEWEST_DISTINCT else 1
-    nth = pd.Series(same_row).groupby(same_row).cumcount().to_numpy() // times
-    originals = _firsts(same_row * len(rows) + nth)
-    if len(set(same_features.tolist())) < _FEWEST_DISTINCT:
+    factor = int(np.gcd.reduce(counts)) if len(counts) >= _FEWEST_DISTINCT else 1
+    # Each run of k equal rows is then one original and its copies.
+    nth = pd.Series(first_equal).groupby(first_equal).cumcount().to_numpy() // factor
+    originals = _firsts(first_equal * len(rows) + nth)
+    if len(set(first_with_features.tolist())) < _FEWEST_DISTINCT:
         return originals
     # Copies have one label. Equal features with different labels were drawn one by one.
-    one_label = ~np.isin(same_features, same_features[same_row != same_features])
-    return np.where(one_label & (_expected_repeats(data) < times), same_row, originals)
+    one_label = ~np.isin(first_with_features, first_with_features[first_equal != first_with_features])
+    return np.where(one_label & (_expected_repeats(data) < factor), first_equal, originals)
 
 
 def _expected_repeats(data: Labelled) -> Floats:

@@ -44,13 +44,13 @@ _FAITHFUL_IF_LINEAR = Fidelity(r2=0.99, growth=0.005)
 """Stricter, as the next size up costs so little more."""
 _VERY_FAITHFUL = Fidelity(r2=0.975, growth=0.015)
 """On unseen rows R² comes out about 0.01 lower than on blends."""
-_CLOSER = (
-    (_Size((64, 32), 1, 12_000, 0.007), 150_000_000),
-    (_Size((96, 64), 2, 24_000, 0.0035), 1_600_000_000),
-)
+_CLOSER = {
+    _Size(hidden=(64, 32), units_a_class=1, most_steps=12_000, rate=0.007): 150_000_000,
+    _Size(hidden=(96, 64), units_a_class=2, most_steps=24_000, rate=0.0035): 1_600_000_000,
+}
 """The sizes of a thorough distillation, each with its most steps × weights, which bounds the time on a wide table."""
-_SCATTERED_A_ROW = 500
-_RAMPS_A_NUMBER, _MOST_RAMPS = 4, 1_536
+_SCATTERED_PER_ROW = 500
+_RAMPS_PER_NUMBER, _MOST_RAMPS = 4, 1_536
 """Trees split somewhere on every element of an embedding, and a few ramps on each add about 0.015 to R²."""
 _HELD_OUT_BLENDS = 2_000
 _MAX_BLENDS, _MAX_CELLS = 200_000, 30_000_000
@@ -146,10 +146,10 @@ def _closer_candidates(
 ) -> Iterator[Network]:
     """They learn from many scattered blends. With so many, the teacher's probabilities need no softening."""
     classes = len(teacher.classes)
-    count = min(_SCATTERED_A_ROW * len(rows), _MAX_BLENDS, 2 * _MAX_CELLS // (encoder.width + classes))
+    count = min(_SCATTERED_PER_ROW * len(rows), _MAX_BLENDS, 2 * _MAX_CELLS // (encoder.width + classes))
     transfer = transfer_set(teacher, schema, rows, encoder, count, rng, scattered=True)
-    ramps = min(max(_RAMPS_A_NUMBER * len(encoder.centre), _MAX_RAMPS), _MOST_RAMPS)
-    for size, work in _CLOSER:
+    ramps = min(max(_RAMPS_PER_NUMBER * len(encoder.centre), _MAX_RAMPS), _MOST_RAMPS)
+    for size, work in _CLOSER.items():
         inputs = encoder if size.hidden == _SMALL.hidden else with_ramps(encoder, teacher, rows, ramps, rng)
         network = Network.random(inputs, size.widths(classes), classes, rng)
         weights = sum(layer.weights.size for layer in network.layers)

@@ -25,8 +25,12 @@ _WARM_UP_STEPS = 5
 """Adam starts afresh each time, and its first steps, which have no averages to go by, are kept small."""
 _DECAY = 0.01
 """AdamW's usual weight decay."""
-_MEAN_AGE = 12
-"""The mean age, in rounds, of the rows that are drawn. It can be long, since an alarm starts a new learner."""
+_NOISE = 0.05
+"""Gaussian noise on the scaled numbers, so that a row that is drawn many times is not learnt by heart."""
+_SMOOTHING = 0.005
+"""Label smoothing, which keeps the scores of a class that has not come lately from growing without bound."""
+_MEAN_AGES = np.array([2.0, 16.0])
+"""In rounds. Rows are drawn from an equal mix of these memories, as nobody knows how fast a stream moves."""
 _HIDDEN = 128, 64
 """The layers of a network that is trained from scratch, widened for many classes. It serves in about 1 µs an event."""
 
@@ -41,8 +45,8 @@ class RecentRows(NamedTuple):
     """Whether rare classes are drawn more often."""
 
     def chances(self, classes: tuple[str, ...]) -> Floats:
-        chances: Floats = np.exp(-np.arange(len(self.data))[::-1] / (self.round_labels * _MEAN_AGE))
-        chances /= chances.sum()
+        fading = np.exp(-np.arange(len(self.data))[::-1] / (self.round_labels * _MEAN_AGES[:, None]))
+        chances: Floats = (fading / fading.sum(axis=1, keepdims=True)).sum(axis=0)
         if self.balanced:
             # The square root lifts a rare class without drawing its few rows as often as all the others.
             group = class_indices(self.data.labels, classes) + 1
@@ -59,7 +63,7 @@ def fine_tuned(
 def trained_from_scratch(classes: tuple[str, ...], recent: RecentRows, rng: np.random.Generator) -> Network:
     """A new network, which has today's classes, categories and scales."""
     hidden = max(_HIDDEN[0], 2 * len(classes)), max(_HIDDEN[1], len(classes))
-    remembered = recent.data[-_MEAN_AGE * recent.round_labels :]
+    remembered = recent.data[-int(_MEAN_AGES.max() * recent.round_labels) :]
     blank = Network.random(Encoder.fit(remembered.rows), hidden, len(classes), rng)
     return _fitted(blank, classes, recent, _FROM_SCRATCH, rng)
 
@@ -76,9 +80,15 @@ def _fitted(
     drawn, batches = np.unique(draws, return_inverse=True)
     encoded, truth = network.encoder(data.rows[drawn]), class_indices(data.labels[drawn], classes)
     # The last row is for a class that the network lacks, and teaches nothing.
-    targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32)
+    targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32) * (1 - _SMOOTHING)
+    targets[:-1] += _SMOOTHING / len(classes)
+    # Noise is slow to draw, so each batch takes a slice of one pool.
+    numbers = len(network.encoder.centre)
+    noise = _NOISE * rng.standard_normal((4 * _BATCH, numbers), np.float32)
     adam = Adam(network)
     for step, rows in enumerate(batches.reshape(steps, _BATCH)):
+        batch, offset = encoded[rows], rng.integers(3 * _BATCH)
+        batch[:, :numbers] += noise[offset : offset + _BATCH]
         share = min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-        adam.step(encoded[rows], targets[truth[rows]], rate * share, decay=_DECAY)
+        adam.step(batch, targets[truth[rows]], rate * share, decay=_DECAY)
     return adam.network()

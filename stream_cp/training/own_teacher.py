@@ -85,7 +85,10 @@ def output_names(estimator: Any, found: Floats, classes: Sequence[str], given: S
     last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
     by_pairs = getattr(last, "decision_function_shape", None) == "ovo" and not hasattr(last, "predict_proba")
     if len(own) != count or (by_pairs and count > 2):
-        raise UserError(f"the teacher has {len(own)} classes, and does not give one score for each of them")
+        raise UserError(
+            f"the teacher has {len(own)} classes, and does not give one score for each of them; "
+            'a support vector machine needs decision_function_shape="ovr"'
+        )
     if given:
         return _given_names(given, own, classes)
     advice = f"name its outputs in order, as in --classes {shlex.quote(','.join(classes[:20]))}"

@@ -78,23 +78,24 @@ def split(
 
 def _apart(data: Labelled, calibration: Labelled, frozen: bool) -> tuple[Ints, Labelled | None, list[str]]:
     """The training rows and the calibration rows that have no row and no group in common."""
-    in_calibration, in_training = _shared(data, calibration)
-    if not in_calibration.any():
+    shared_training, shared_calibration = _shared(data, calibration)
+    if not shared_training.any():
         return np.arange(len(data)), calibration, []
-    said = f"{in_calibration.sum():,} rows are both training and calibration rows"
+    said = f"{shared_training.sum():,} rows are both training and calibration rows"
     said += ", or share a group with one" * (data.groups is not None)
-    # If nearly all are shared, the calibration file was cut from the data, and is what the teacher has not seen.
-    if frozen and in_training.mean() <= 0.5:
+    # A fitted teacher may have learnt the shared rows. But if they are most of the calibration file, that file was
+    # cut from the data, and the user has said that the teacher never saw it.
+    if frozen and shared_calibration.mean() <= 0.5:
         return (
             np.arange(len(data)),
-            calibration[~in_training],
+            calibration[~shared_calibration],
             [f"{said}, so they were left out of calibration."],
         )
     caveat = "If a teacher that came fitted ever saw them, the calibration does not hold."
-    usable = np.flatnonzero(~in_calibration)
-    if len(usable) < max(MIN_ROWS, len(data) // 4) and in_calibration.sum() >= MIN_ROWS:
+    usable = np.flatnonzero(~shared_training)
+    if len(usable) < max(MIN_ROWS, len(data) // 4) and shared_training.sum() >= MIN_ROWS:
         return (
-            np.flatnonzero(in_calibration),
+            np.flatnonzero(shared_training),
             None,
             [f"{said}, so they were split between the two uses. {caveat}"],
         )
@@ -107,15 +108,16 @@ def _shared(data: Labelled, calibration: Labelled) -> tuple[Bools, Bools]:
     originals, others = own[~find_units(data).is_copy], other[~find_units(calibration).is_copy]
     chance = originals.duplicated(keep=False).mean()
     spread = np.sqrt(chance * (1 - chance) * len(others) * (1 + 2 * len(others) / len(originals)))
+    # Four standard errors, and a few rows more for counts that are too small for those to mean much.
     beyond_chance = others.isin(own).sum() > chance * len(others) + 4 * spread + 3
-    in_calibration, in_training = (
+    shared_training, shared_calibration = (
         a.isin(b).to_numpy() & beyond_chance for a, b in ((own, other), (other, own))
     )
     if data.groups is not None and calibration.groups is not None:
         both = set(data.groups.tolist()) & set(calibration.groups.tolist()) - {None}
-        in_calibration |= [group in both for group in data.groups.tolist()]
-        in_training |= [group in both for group in calibration.groups.tolist()]
-    return in_calibration, in_training
+        shared_training |= [group in both for group in data.groups.tolist()]
+        shared_calibration |= [group in both for group in calibration.groups.tolist()]
+    return shared_training, shared_calibration
 
 
 def _check_units(units: Units, data: Labelled) -> None:

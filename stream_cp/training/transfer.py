@@ -85,7 +85,7 @@ def scattered_blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.
     training row as a new event is.
     """
     near = np.column_stack([np.arange(len(rows)), _neighbours(encoder(rows), rng)])
-    known, seen = _as_if_new(rows.categories), [np.unique(c[~np.isnan(c)]) for c in rows.numbers.T]
+    known = _as_if_new(rows.categories)
     made = Rows(np.empty((len(around), rows.numbers.shape[1])), known[around])
     for start in range(0, len(around), _AT_ONCE):
         own, part = around[start : start + _AT_ONCE], made[start : start + _AT_ONCE]
@@ -98,8 +98,8 @@ def scattered_blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.
                 np.copyto(values, source[partners], where=rng.random(values.shape, np.float32) < share)
         move = np.nan_to_num(rows.numbers[to] - rows.numbers[away]) * rng.random((len(own), 1))
         part.numbers[:] += move
-    for column, values in zip(made.numbers.T, seen, strict=True):
-        column[:] = _like(column, values)
+    for column, real in zip(made.numbers.T, rows.numbers.T, strict=True):
+        column[:] = _like(column, np.unique(real[~np.isnan(real)]))
     return made
 
 

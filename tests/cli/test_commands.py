@@ -159,3 +159,11 @@ def test_recall_is_not_shown_where_no_decision_names_a_class(run, pets_file):
     by_belief, by_cost = (json.loads(run(*command, *flags).out) for flags in ((), costs))
     assert 0.5 < by_belief["by_class"]["cat"]["recall"] <= by_belief["by_class"]["cat"]["coverage"]
     assert by_cost["by_class"]["cat"]["recall"] is None
+
+
+def test_predict_warns_of_a_number_in_another_unit(run, pets_file):
+    data = pets.draw(100)
+    data.rows.numbers[:, 0] *= 1000
+    done = run("predict", pets.write_csv(Path("grams.csv"), data), "--store", "store")
+    assert 'column "size" is far outside its range' in done.err
+    assert '"speed"' not in done.err

@@ -143,3 +143,10 @@ def test_labels_that_mostly_stop_joining_are_named_unless_they_never_did_join(go
         return counted(now) | {"labels": 100 * now, "labels_joined": joined}
 
     assert kinds_after(400, flowing, counts).keys() == kinds
+
+
+def test_under_a_steady_lag_events_are_known_to_be_answered_only_that_long_ago():
+    meter, partition, lag = BacklogMeter(set), ("events", 0), 60
+    for now in range(1, 300):
+        meter.measure({partition: 10 * max(now - lag, 0)}, {partition: 10 * now}, now)
+        assert meter.answered_until == max(now - lag, 0)

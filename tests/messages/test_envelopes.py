@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_cp.checks.envelopes import Survey, suggestions
 from stream_cp.errors import UserError
+from stream_cp.messages.codec import JSON
 from stream_cp.messages.events import EventReader
 from stream_cp.messages.labels import LabelReader
 from stream_cp.model.schema import Feature, Schema
@@ -94,6 +96,10 @@ def test_deletes_and_tombstones_are_skipped_and_counted(envelope, messages):
         (change(ROW | {"day": 1706693400123}), {}, "time.precision.mode=isostring"),
         (wrapped(change(CODED | {"amount": "?"})), {}, '"amount" does not hold what its schema says'),
         (wrapped(change(ROW), {"type": "struct"}), {}, "not one that Kafka Connect writes"),
+        (wrapped(change(ROW), {"name": "io.debezium.time.Date"}), {}, "does not hold what its schema says"),
+        (wrapped(change(CODED | {"amount": "A" * 4000})), {}, "too many digits"),
+        (change(ROW | {"day": f"1 Jan 24 {'9' * 40}m"}), {}, "must be a time"),
+        (change(ROW), {"event_filter": "floor(to_number('NaN'))"}, "--event-filter cannot be applied"),
         (ROW, {}, "the envelope is connect"),
         (change(ROW), {"id_from": ("number",)}, "set --id-from, to one of id, amount"),
         (change(ROW), {"event_filter": "abs(op)"}, "--event-filter cannot be applied"),
@@ -123,6 +129,8 @@ def test_a_filter_works_on_plain_events_and_on_cloudevents_of_either_mode():
     format = {"event_filter": "type == 'ticket.opened' && data.plan", "id_from": ("@header:ce_id",)}
     events = read(CLOUD | {"data": ROW}, binary, CLOUD | {"type": "ping"}, envelope="cloudevents", **format)
     assert (events.ids, events.skipped) == (["c1", "c1"], {"filtered": 1})
+    ping = Record("t", b"", None, [("ce_specversion", b"1.0"), ("ce_type", b"ping")])
+    assert read(ping, envelope="cloudevents", **format).skipped == {"filtered": 1}
 
 
 def test_a_bad_filter_is_refused_at_the_start():
@@ -191,3 +199,31 @@ def test_every_message_has_one_fate_and_both_paths_agree(messages):
     for envelope in ("connect", "cloudevents"):
         events = read(*messages, *(CLOUD | {"data": each} for each in messages), envelope=envelope)
         assert len(events.ids) + len(events.rejected) + events.skipped.total() == 2 * len(messages)
+
+
+@pytest.mark.parametrize(
+    ("event", "label", "filters"),
+    [
+        (
+            lambda row: CLOUD | {"data": row},
+            lambda row: CLOUD | {"type": "routed", "data": row},
+            ("type == 'ticket.opened'", "type == 'routed'"),
+        ),
+        (
+            lambda row: wrapped(row | {"__op": "c"}, None),
+            lambda row: wrapped(row | {"__op": "u"}, None),
+            ("__op == 'c'", "__op == 'u'"),
+        ),
+    ],
+    ids=["cloudevents", "flattened changes"],
+)
+def test_check_suggests_the_id_the_label_and_the_filters(event, label, filters):
+    messages = [event({"ticket_id": 1, "amount": 2}), label({"ticket_id": 1, "queue": "sales"})]
+    survey = Survey(list(map(record, messages)), JSON)
+    of_events, of_labels = suggestions(
+        survey, survey, EventFormat(), LabelFormat(), ["sales", "fault"], one_topic=True
+    )
+    assert of_events.text.endswith(f'--id-from ticket_id --event-filter "{filters[0]}"')
+    assert of_labels.text.endswith(
+        f'--label-id-from ticket_id --label-from queue --label-filter "{filters[1]}"'
+    )

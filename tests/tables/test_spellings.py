@@ -15,6 +15,8 @@ import stream_cp
 from stream_cp.api.features import RowReader
 from stream_cp.errors import UserError
 from stream_cp.messages.events import EventReader
+from stream_cp.model.encoder import Encoder
+from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.spelling import as_classes, one_spelling, renamed
 from stream_cp.model.times import PARTS, calendar
 from stream_cp.settings.scoring import EventFormat
@@ -59,6 +61,8 @@ def first_numbers(*cells):
         ("31.01.2024 21:30", MOMENT),
         ("1/31/24 21:30", MOMENT),
         ("Wed, 31 Jan 2024 21:30:00 GMT", MOMENT),
+        ("Wed Jan 31 2024 22:30:00 GMT+0100 (Central European Standard Time)", MOMENT),
+        ("2024-01-31 16:30 UTC-5", MOMENT),
         ("January 31, 2024", MIDNIGHT),
         ("31-Jan-24", MIDNIGHT),
         ("2024-01-31Z", MIDNIGHT),
@@ -112,7 +116,7 @@ def test_an_ambiguous_date_is_read_as_in_training_or_else_refused():
     ("cells", "numbers"),
     [
         (["$84,835.00", "-$5", "($1,200)", "$ 0.5", "7"], [84835, -5, -1200, 0.5, 7]),
-        (["$84,835", "$950"], [84835, 950]),
+        (["$84,835", "$950", "$ -"], [84835, 950, 0]),
         (["84.835,50 €", "-3,5 €"], [84835.5, -3.5]),
         (["USD 12.50", "USD 1,000"], [12.5, 1000]),
         (["12%", "0.5 %", "-100%", "0"], [0.12, 0.005, -1, 0]),
@@ -139,6 +143,7 @@ def test_amounts_that_could_mean_two_things_are_refused(cells, cause):
         (["1.2.10", "1.3.11"], "category"),
         (["EUR100", "EUR200"], "category"),
         (["May", "June"], "category"),
+        (["09:00", "12:00"] * 20, "category"),
         (["10-19", "20-29"], "category"),
         (["2024-01-31", "?"], "time"),
     ],
@@ -179,7 +184,29 @@ def test_a_label_means_its_class_however_it_is_spelt(labels, classes, meant):
 def test_spellings_are_merged_in_training_and_in_a_label_map():
     labels = np.array(["1", "1.0", "1", "True", "true", "True"], object)
     assert one_spelling(labels).tolist() == ["1"] * 3 + ["True"] * 3
+    assert set(one_spelling(np.array(["True", "0", "1.0", "false"], object))) == {"True", "false"}
     assert renamed(labels, {"1": "one", "TRUE": "yes"}).tolist() == ["one"] * 3 + ["yes"] * 3
+
+
+def test_a_model_keeps_the_values_that_mean_missing(read):
+    text = "x,kind,at,other\n-999,refused,never,1\n2,a,2024-01-31,2\nrefused,b,,3\n"
+    table = read(text, missing=("-999", "refused", "never"))
+    schema = infer_schema(table, Columns())
+    expected = table.rows(schema)
+    events = [[-999.0, "refused", "never", 1], [2, "a", "2024-01-31", 2], ["refused", "b", None, 3]]
+    for rows in (read(text).rows(schema), Rows.concatenate(list(map(RowReader(schema), events)))):
+        np.testing.assert_array_equal(rows.numbers, expected.numbers)
+        np.testing.assert_array_equal(rows.categories, expected.categories)
+    assert np.isnan(RowReader(Schema(schema.features[:1]))({"x": -999}).numbers).all()
+    assert RowReader(schema)([2, "a", None, -999]).numbers[0, -1] == -999
+
+
+def test_postgresqls_letters_match_json_truth_values():
+    letters, words = (
+        Rows(np.empty((4, 0)), np.array([each * 2], object).T) for each in (["t", "f"], ["true", "false"])
+    )
+    encoder = Encoder.fit(letters)
+    np.testing.assert_array_equal(encoder(words), encoder(letters))
 
 
 def calls(rows, seed):
@@ -212,6 +239,5 @@ def test_a_stream_with_a_time_raises_no_shift_alarm_and_no_new_class():
     frame = X.assign(y=[str(each) if n < 1000 else str(each).lower() for n, each in enumerate(y)])
     frame["at"] = pd.date_range("2024-01-01", periods=len(frame), freq="min")
     summary = stream_cp.replay(frame, "y", warmup=1000, teacher="linear", max_repair="none").summary
-    assert "unknown_class" in summary["monitor"]["counts"]
     assert summary["monitor"]["counts"]["unknown_class"] == 0
     assert not [alert for _, alert in summary["timeline"] if '"at"' in alert["seen"]]

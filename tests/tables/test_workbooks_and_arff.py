@@ -80,3 +80,11 @@ def test_a_sparse_arff_row_is_filled_with_zeros(read):
 def test_a_file_that_cannot_be_read_says_why(read, content, flags, cause):
     with pytest.raises(UserError, match=cause):
         read(content, **flags)
+
+
+def test_a_decimal_mark_applies_to_text_and_leaves_numbers_alone(read):
+    book = Workbook()
+    for row in (["x"], [1.234], ["2,5"]):
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    assert read(saved.getvalue(), decimal="comma").column("x").numbers().ravel().tolist() == [1.234, 2.5]

@@ -10,6 +10,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier
@@ -101,7 +102,6 @@ def test_the_form_of_each_column_in_a_file_is_found_for_a_teacher_that_does_not_
     teacher = make_pipeline(FunctionTransformer(by_hand), LogisticRegression(max_iter=500)).fit(
         X[FIT], Y[FIT]
     )
-    sys.modules.setdefault(by_hand.__module__, sys.modules[__name__])
     joblib.dump(teacher, "model.joblib")
     Path("mine.py").write_text("import joblib\ndef model():\n    return joblib.load('model.joblib')\n")
     for name, rows in (("known", FIT), ("unseen", CALIBRATE), ("fresh", FRESH)):
@@ -165,3 +165,43 @@ def test_a_teacher_that_holds_a_native_object_is_not_stored_and_does_not_abort(t
 
     fit(Wrapper(), X, student="network").save(tmp_path)
     assert Store(str(tmp_path)).choose(None).manifest.teacher_in is None
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_column_that_does_not_help_is_still_given_as_it_was_fitted(seed):
+    X = DATA[FEATURES].assign(region=np.random.default_rng(seed).choice(list("abcdefgh"), len(Y)))
+    # The first step hides the encoder, and the teacher has seen none of the rows that it is given.
+    teacher = make_pipeline(FunctionTransformer(), pipeline()).fit(X[-100:], Y[-100:])
+    assert (fit(teacher, X).predict(X[FRESH]) == teacher.predict(X[FRESH])).all()
+
+
+def test_a_threshold_of_its_own_and_outputs_in_a_wrong_order_are_warned_of():
+    X, is_fault = DATA[FEATURES], Y == "fault"
+    with pytest.warns(UserWarning, match=r"own predict\(\) differs"):
+        fit(FixedThresholdClassifier(pipeline(), threshold=0.2).fit(X[FIT], is_fault[FIT]), X, is_fault)
+    teacher = pipeline().fit(X[FIT], Y[FIT].map(CLASSES.index))
+    with pytest.warns(UserWarning, match="with classes billing,fault,sales"):
+        fit(teacher, X, classes=["fault", "billing", "sales"])
+
+
+def test_a_time_that_the_teacher_cannot_hold_spares_its_batch():
+    X = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=len(Y), freq="h", unit="ns")})
+    teacher = make_pipeline(
+        FunctionTransformer(lambda frame: frame[["at"]].astype("int64") % 7), LogisticRegression()
+    )
+    model = fit(teacher.fit(X[FIT], Y[FIT]), X)
+    assert len(model.predict(pd.DataFrame({"at": ["9999-12-31", "2024-01-01"]}))) == 2
+
+
+def test_words_that_pandas_reads_as_missing_are_missing_to_a_teacher_that_it_fitted(run):
+    regions("NA", "None", "EU").assign(queue=Y)[FIT].to_csv("known.csv", index=False)
+    regions("NA", "None", "EU").assign(queue=Y)[CALIBRATE].to_csv("unseen.csv", index=False)
+    known, unseen = pd.read_csv("known.csv"), pd.read_csv("unseen.csv")
+    joblib.dump(teacher := pipeline().fit(known[FEATURES], known.queue), "model")
+    command = (
+        "train known.csv --label queue --calibration unseen.csv --store s --teacher model --trust-pickle"
+    )
+    run(*command.split(), "--student", "exact")
+    model = Store("s").choose(None).model
+    found = model.student.probabilities(read_table("unseen.csv").rows(model.schema))
+    np.testing.assert_allclose(found, teacher.predict_proba(unseen))

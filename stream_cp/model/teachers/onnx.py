@@ -11,7 +11,8 @@ from stream_cp.model.libraries import opening
 EXTRA = 'an ONNX model needs the extra "onnx": pip install ".[onnx]" in a checkout of stream-cp'
 _NUMPY_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(string)": "object"}
 _SCORE_TYPES = ("tensor(float)", "tensor(double)", "tensor(float16)")
-_ERRORS_ONLY = 4
+_FATAL = 4
+"""The log level. Its errors are raised too, and need not be logged."""
 
 
 class OnnxClassifier:
@@ -23,7 +24,7 @@ class OnnxClassifier:
         except ImportError as error:
             raise UserError(EXTRA) from error
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
+        options.intra_op_num_threads, options.log_severity_level = 1, _FATAL
         with opening("the ONNX model"):
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.graph, self._inputs, self._output = graph, self._session.get_inputs(), self._output_name()
@@ -74,11 +75,12 @@ class OnnxClassifier:
 
 def _tensor(input: Any, cells: Any) -> Any:
     kind = np.dtype(_NUMPY_TYPES.get(input.type) or input.type.removeprefix("tensor(").removesuffix(")"))
+    shape = (len(cells), -1) if len(input.shape) > 1 else (len(cells),)
     if kind.kind == "O":
         # ONNX has no missing text, and its converters take the empty string for it.
         texts = ["" if cell is None or cell != cell else str(cell) for cell in cells.ravel().tolist()]
-        return np.array(texts, dtype=object).reshape(len(cells), *[-1][: len(input.shape) - 1])
+        return np.array(texts, dtype=object).reshape(shape)
     numbers = np.array(cells.tolist()) if cells.dtype == object else cells
     if kind.kind != "f" and np.isnan(numbers.astype(np.float64)).any():
         raise ValueError(f'its input "{input.name}" takes whole numbers, and cannot hold a missing value')
-    return numbers.astype(kind).reshape(len(cells), *[-1][: len(input.shape) - 1])
+    return numbers.astype(kind).reshape(shape)

@@ -11,6 +11,7 @@ from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.network import softmax
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows, Schema, class_indices
+from stream_cp.model.spelling import plain
 from stream_cp.model.teachers.base import widened
 from stream_cp.model.teachers.inputs import Inputs
 from stream_cp.model.teachers.onnx import OnnxClassifier
@@ -39,7 +40,10 @@ class Own:
     def probabilities(self, rows: Rows) -> Floats:
         misfits = self.inputs.misfits(self.schema, rows)
         if misfits.all() or not misfits.any():
-            return self.of_frame(self.inputs.frame(self.schema, rows))
+            # A value may be out of the range of its column's type, as the year 9999 is for pandas' nanoseconds.
+            with blamed(self.estimator):
+                frame = self.inputs.frame(self.schema, rows)
+            return self.of_frame(frame)
         # They are asked about apart, so that the other rows get the types that they would have had alone.
         probabilities = np.empty((len(rows), len(self.classes)))
         for part in (misfits, ~misfits):
@@ -51,7 +55,12 @@ class Own:
         return widened(known, self.columns, len(self.classes))
 
     def unseen(self, categories: Texts) -> Bools:
-        return np.zeros(categories.shape, bool)
+        unseen, names = np.zeros(categories.shape, bool), self.schema.category_names
+        for each in (each for each in self.inputs.columns if each.values):
+            known, texts = dict(each.values), categories[:, (at := names.index(each.feature))].tolist()
+            new = {text for text in set(texts) if text and plain(text) not in known}
+            unseen[:, at] = [text in new for text in texts]
+        return unseen
 
     def dump(self) -> bytes:
         if isinstance(self.estimator, OnnxClassifier):

@@ -71,7 +71,7 @@ def blamed(classifier: object) -> Iterator[None]:
         yield
     except Exception as error:
         if (
-            not isinstance(error, ValueError | TypeError | LookupError)
+            not isinstance(error, ValueError | TypeError | LookupError | OverflowError)
             and type(error).__name__ != "LightGBMError"
         ):
             raise

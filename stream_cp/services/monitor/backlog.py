@@ -1,5 +1,6 @@
 """Finds events that wait for a scorer, from the offsets that the scorers' group has committed."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from stream_cp.transports.base import Partition
 
 _STILL_SECONDS = 1.5
 """Scorers commit ten times a second, so an offset that stands still this long is worth looking into."""
+_MOST_LOOKS = 1000
+"""Past this many, every second one is forgotten, which only makes `answered_until` move in longer steps."""
 
 
 class Backlog(NamedTuple):
@@ -39,6 +42,10 @@ class BacklogMeter:
         self._waits: dict[Partition, _Wait] = {}
         self._empty: dict[Partition, tuple[int, int]] = {}
         """For a partition, a position and an end between which it was found to hold no event."""
+        self._looks: deque[tuple[float, Mapping[Partition, int]]] = deque()
+        """The time and the ends of each look at which there were events that have not all been answered since."""
+        self.answered_until = 0.0
+        """Every event that had reached the topic by this time has been answered."""
 
     def measure(
         self, positions: Mapping[Partition, int], ends: Mapping[Partition, int], now: float
@@ -63,5 +70,16 @@ class BacklogMeter:
                 if not found:
                     self._empty[partition] = position, ends[partition]
                     del waits[partition]
+        self._note_answered(positions, ends, now)
         stuck = (wait.moved for wait in waits.values() if wait.has_event)
         return Backlog(min(stuck, default=None), min((wait.since for wait in waits.values()), default=None))
+
+    def _note_answered(
+        self, positions: Mapping[Partition, int], ends: Mapping[Partition, int], now: float
+    ) -> None:
+        looks = self._looks
+        looks.append((now, ends))
+        while looks and all(positions[each] >= looks[0][1].get(each, 0) for each in self._waits):
+            self.answered_until = looks.popleft()[0]
+        if len(looks) > _MOST_LOOKS:
+            self._looks = deque(list(looks)[::2])

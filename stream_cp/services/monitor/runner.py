@@ -1,7 +1,6 @@
 """Drives the monitor on a transport. State, offsets and outputs commit to disk first, and are then sent."""
 
 import logging
-import math
 import queue
 import sqlite3
 import time
@@ -67,7 +66,7 @@ class MonitorRunner:
     """Why the state cannot be written, while it cannot."""
     notices: queue.SimpleQueue[Alert] = field(default_factory=queue.SimpleQueue)
     """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
-    scored_until: float = 0.0
+    answered_until: float = 0.0
     """The scorers have answered every event that reached Kafka by this time. The watchdog finds it out."""
     _lag: float = 0.0
     _limits: RecordLimits = field(init=False)
@@ -143,12 +142,8 @@ class MonitorRunner:
         """Handles records until a commit is due: soon if there is something to say, later under a backlog."""
         began, outputs, read = time.monotonic(), [], 0
         while leads():
-            records, scored_until = merge.poll(), self.scored_until
-            # The observations that are still unread may be of a backlog that a scorer has worked through.
-            unread_from = (
-                merge.observed_until - monitor.scoring_lag - 1 if merge.observations_unread else math.inf
-            )
-            complete_until = min(scored_until, unread_from)
+            records = merge.poll()
+            complete_until = self._complete_until(monitor, merge)
             outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until, complete_until)
             self._lag = max(self._lag, time.time() - monitor.oldest_event)
             read += sum(len(record.value or b"") for record in records)
@@ -162,6 +157,14 @@ class MonitorRunner:
             if not records:
                 self.lifecycle.stopping.wait(0.02)
         return outputs
+
+    def _complete_until(self, monitor: MonitorService, merge: MergedReader) -> float:
+        """Every event from before this time has been both answered by a scorer and read here, as an observation."""
+        if not merge.observations_unread:
+            return self.answered_until
+        # Observations are stamped when they are made, so the unread ones are of events that are older by the
+        # scorers' lag. A batch is not in event order, which the last second allows for.
+        return min(self.answered_until, merge.observed_until - monitor.scoring_lag - 1)
 
     def _follow_replaced_topics(self, database: Database) -> None:
         """Offsets in a topic that was deleted say nothing of the one that has taken its name."""

@@ -42,6 +42,8 @@ class TrafficMeter:
         self._cause, self._cause_due, self._cause_at = "", 0.0, dict[Partition, int]()
         self.vanished: tuple[str, ...] = ()
         """The topics that it has seen, and that no longer exist."""
+        self.answered_until = 0.0
+        """Every event that had come by this time has been answered, as far as the monitor has the right to see."""
 
     def measure(self) -> Traffic | None:
         """None if the broker does not answer."""
@@ -53,8 +55,11 @@ class TrafficMeter:
             self.close()
             return None
         backlog = Backlog()
-        with suppress(Interrupted, AccessDenied):
-            backlog = self._measure_backlog(admin, ends[topics.events] or {})
+        with suppress(Interrupted):
+            try:
+                backlog = self._measure_backlog(admin, ends[topics.events] or {})
+            except AccessDenied:
+                self.answered_until = time.time()
         with suppress(Interrupted, AccessDenied):
             self._read_cause(admin, ends[topics.dead_letters] or {})
         self._seen |= {topic for topic, found in ends.items() if found}
@@ -71,13 +76,16 @@ class TrafficMeter:
 
     def _measure_backlog(self, admin: Admin, ends: dict[Partition, int]) -> Backlog:
         if not (self._group and any(ends.values())):
+            self.answered_until = time.time()
             return Backlog()
         committed, earliest = (
             admin.committed(self._group, ends),
             admin.offsets(ends, "earliest"),
         )
         positions = {partition: max(committed.get(partition, 0), earliest[partition]) for partition in ends}
-        return self._backlog.measure(positions, ends, time.time())
+        backlog = self._backlog.measure(positions, ends, time.time())
+        self.answered_until = self._backlog.answered_until
+        return backlog
 
     def _has_event(self, positions: Mapping[Partition, int]) -> set[Partition]:
         assert self._admin is not None

@@ -30,8 +30,8 @@ _GRACE_SECONDS = 10.0
 """How long the broker or the store may be away before it is a problem, unless --stale-after is less."""
 _STOPPED_SECONDS = 30.0
 """The monitor reports about once a second. It may take this long to open a large state, or to ride out a fault."""
-_SCORING_MARGIN = 3 * _LOOK_SECONDS
-"""An event may have waited for one look before it was seen to wait, and its observation takes a moment to arrive."""
+_ANSWER_MARGIN = 2.0
+"""A look takes a moment, and so does the observation of an answered event on its way to the monitor."""
 _KEPT_ALERTS = 100
 """The alerts that wait while they cannot be sent."""
 
@@ -98,12 +98,9 @@ class Watchdog:
     def _measure(self, meter: TrafficMeter) -> Traffic | None:
         # The monitor's own requests meet a refused login too, and stop it with the cause.
         with suppress(UserError):
-            began = time.time()
             if traffic := meter.measure():
                 self._broker_seen = time.monotonic()
-                self._runner.scored_until = (
-                    min(traffic.backlog.behind_since or began, began) - _SCORING_MARGIN
-                )
+                self._runner.answered_until = meter.answered_until - _ANSWER_MARGIN
                 return traffic
         return None
 

@@ -11,7 +11,7 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
 from stream_cp.model.schema import MISSING, Feature
-from stream_cp.model.spelling import plain
+from stream_cp.model.spelling import plain, truth_letters
 from stream_cp.model.teachers.inputs import Input
 from stream_cp.model.times import PARTS
 from stream_cp.tables.column import Column
@@ -56,10 +56,13 @@ def _category(
     for column, series in zip(columns, own, strict=True):
         for text, value in dict(zip(column.texts(), series.tolist(), strict=True)).items():
             # A gap keeps its form, as some encoders tell None from NaN.
-            if text is None or not pd.isna(value):
+            if text not in MISSING or not pd.isna(value):
                 values[text and plain(text)] = np.nan if value is pd.NA else value
+    values |= {word: values[letter] for word, letter in truth_letters(values).items()}
     feature = Feature(
-        input.feature, "category", not_missing=tuple(word for word in MISSING if word in values)
+        input.feature,
+        "category",
+        not_missing=tuple(word for word in MISSING if not pd.isna(values.get(word))),
     )
     typed = not any(isinstance(value, str) for value in values.values())
     ordered = levels is not None and bool(kind.ordered)
