@@ -10,7 +10,7 @@ from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 
 _STANDARD_ERRORS = 3
-"""How much better another form must do than the likeliest. By chance, a classifier may gain from losing a column."""
+"""How much better another form must do than the likeliest. A wrong form can do a little better by chance."""
 
 
 class Answers(NamedTuple):
@@ -42,21 +42,18 @@ def choose_forms(samples: Sequence[list[Any]], ask: Callable[[list[Any]], Answer
         [max(f for f in forms if f <= rank) for forms in distinct] for rank in range(max(map(len, samples)))
     ]
     chosen, best = next(((each, found) for each in starts if (found := tried(each))), (starts[0], None))
+
+    def recognised(chosen: list[int], at: int, answers: Answers | None) -> bool:
+        """If reversing a column changes no answer, the classifier does not know its values in this form."""
+        return answers is not None and not _same(answers, tried(chosen, reverse=at))
+
     for at in (at for at, forms in enumerate(distinct) if len(forms) > 1):
-        # If reversing the column changes no answer, the classifier does not recognise its values in this form.
-        ignored = _same(best, tried(chosen, reverse=at))
-        for form in (form for form in distinct[at] if form != chosen[at]):
-            other = [*chosen[:at], form, *chosen[at + 1 :]]
-            if (found := tried(other)) is None:
-                continue
-            if best is None or _clearly_better(found, best) or (ignored and not _same(found, best)):
-                chosen, best, ignored = other, found, False
-            elif (
-                form < chosen[at]
-                and not _clearly_better(best, found)
-                and not _same(found, tried(other, reverse=at))
-            ):
-                chosen, best = other, found
+        options = [[*chosen[:at], form, *chosen[at + 1 :]] for form in distinct[at]]
+        answered = [(each, found) for each in options if (found := tried(each))]
+        usable = [(each, found) for each, found in answered if recognised(each, at, found)] or answered[:1]
+        for place, (each, found) in enumerate(usable):
+            if not place or (best and _clearly_better(found, best)):
+                chosen, best = each, found
     return chosen
 
 
