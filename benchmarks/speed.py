@@ -17,7 +17,7 @@ from benchmarks.arena import Arena, cpu_seconds
 from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
 from tests.broker import LocalBroker
 
-EVENTS, WIDE_EVENTS, SECONDS = 500_000, 100_000, 3.0
+EVENTS, WIDE_EVENTS, CHANGES, SECONDS = 500_000, 100_000, 200_000, 3.0
 AT_LEAST_ONCE, EXACTLY_ONCE = (("--delivery", delivery) for delivery in ("at-least-once", "exactly-once"))
 CONFLUENT = ("--client", "confluent")
 INSERTS = ("--envelope", "debezium", "--event-filter", "op == 'c'")
@@ -103,7 +103,7 @@ def main():
             if name in (arguments.only or [name])
         }
         for arena in {arena for arena, _ in field.values()}:
-            arena.fill(WIDE_EVENTS if arena is wide else EVENTS)
+            arena.fill({digits: EVENTS, wide: WIDE_EVENTS}.get(arena, CHANGES))
         for _ in range(arguments.rounds):
             for name, (arena, contender) in field.items():
                 rates[name].append(rate(arena, contender))

@@ -124,6 +124,8 @@ def _setting(field: msgspec.structs.FieldInfo, value: Any) -> Any:
             plain = plain.total_seconds()
         elif isinstance(kind, inspect.VarTupleType):
             plain = [name(item, "a name") for item in (plain if isinstance(plain, list | set) else [plain])]
+        elif field.name == "classes" and isinstance(plain, list):
+            plain = ",".join('"' + name(item, "a class").replace('"', '""') + '"' for item in plain)
         elif field.name == "label_map" and isinstance(plain, dict):
             plain = {old: name(new, "a class") for old, new in plain.items()}
         elif isinstance(kind, inspect.LiteralType) and plain not in kind.values:

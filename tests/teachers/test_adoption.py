@@ -78,7 +78,7 @@ def by_hand(frame):
     hours = pd.to_datetime(frame["opened"], format="%d/%m/%Y %H:%M").dt.hour
     parts = [
         hours,
-        frame["closed"].dt.dayofweek,
+        frame["closed"].dt.day_of_week,
         frame["plan"].astype(str) == "200",
         frame["region"] == " NA",
     ]

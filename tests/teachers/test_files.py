@@ -181,3 +181,9 @@ def test_neither_a_pickle_nor_its_path_enters_the_store(train):
 def test_a_teacher_that_cannot_be_used_says_why(train, save, flags, cause):
     save()
     assert re.search(cause, train(*flags).error)
+
+
+def test_replay_takes_a_path_and_a_list_of_classes(train):
+    in_lightgbms_text()
+    settings = {"teacher": Path("model"), "classes": CLASSES, "calibration": "unseen.csv", "student": "exact"}
+    assert stream_cp.replay(FRESH, "queue", warmup=100, **settings).summary["events"] == 100
