@@ -2,7 +2,7 @@
 
     python -m benchmarks.ablation DATA_FOLDER [--seeds 3] [--only WORDS ...] [--results FILE]
 
-DATA_FOLDER holds the four real streams, as for benchmarks/drift.py. It takes about twenty minutes on two cores.
+DATA_FOLDER holds the four real streams, as for benchmarks/drift.py. It takes about half an hour on two cores.
 With --results, each finished run is added to that file and is not repeated, so delete the file after a change.
 """
 

@@ -78,12 +78,12 @@ def distil(
     held_out = transfer_set(teacher, schema, unseen, encoder, _HELD_OUT_BLENDS, rng)
     truth = class_indices(validation.labels, teacher.classes) if validation else _NO_TRUTH
     ramped = partial(with_ramps, encoder, teacher, rows, min(len(rows) // 5, _MAX_RAMPS), rng)
-    quick = _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth, _FAITHFUL)
+    quick = _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth)
     # A river classifier answers one row at a time, and would take minutes over so many blends.
     if not thorough or isinstance(teacher, Online):
         return quick
     closer = _closer_candidates(teacher, schema, rows, encoder, rng)
-    return _cheapest(chain([quick], closer), held_out, truth, _VERY_FAITHFUL)
+    return _closest(chain([quick], closer), held_out, truth)
 
 
 def distil_logged(
@@ -95,7 +95,7 @@ def distil_logged(
     rows = len(transfer) // 2
     if len(transfer) > _MAX_BLENDS:
         transfer = transfer[transfer.draw(_MAX_BLENDS, rng)]
-    return _cheapest(_candidates(encoder, lambda: encoder, transfer, rows, rng), held_out, truth, _FAITHFUL)
+    return _cheapest(_candidates(encoder, lambda: encoder, transfer, rows, rng), held_out, truth)
 
 
 def redistil(
@@ -157,19 +157,32 @@ def _closer_candidates(
         yield fit_by_descent(network, transfer, rng, steps=steps, rate=size.rate, temperature=1)
 
 
-def _cheapest(
-    candidates: Iterator[Network], held_out: TransferSet, truth: Ints, faithful: Fidelity
-) -> Network:
+def _cheapest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints) -> Network:
     """The first that is faithful, or else the first that is about as good as the best."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
         found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
-        wanted = faithful if len(network.layers) > 1 else _FAITHFUL_IF_LINEAR
-        if found.r2 >= wanted.r2 and found.growth <= wanted.growth:
+        if _is_faithful(found, network, _FAITHFUL):
             return network
         tried.append((found.growth + (1 - found.r2) / 2, network))
     least = min(loss for loss, _ in tried)
     return next(network for loss, network in tried if loss <= least + 0.005)
+
+
+def _closest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints) -> Network:
+    """The first that is very faithful, or else the closest. Sets smaller than the teacher's do not make up for R²."""
+    tried: list[tuple[float, Network]] = []
+    for network in candidates:
+        found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
+        if _is_faithful(found, network, _VERY_FAITHFUL):
+            return network
+        tried.append((max(found.growth - _VERY_FAITHFUL.growth, 0) + (1 - found.r2), network))
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _is_faithful(found: Fidelity, network: Network, wanted: Fidelity) -> bool:
+    wanted = wanted if len(network.layers) > 1 else _FAITHFUL_IF_LINEAR
+    return found.r2 >= wanted.r2 and found.growth <= wanted.growth
 
 
 def _blends(rows: Rows, encoder: Encoder, teacher: Teacher) -> int:
