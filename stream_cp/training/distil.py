@@ -44,6 +44,11 @@ _FAITHFUL_IF_LINEAR = Fidelity(r2=0.99, growth=0.005)
 """Stricter, as the next size up costs so little more."""
 _VERY_FAITHFUL = Fidelity(r2=0.975, growth=0.015)
 """On unseen rows R² comes out about 0.01 lower than on blends."""
+_LARGE_TABLE, _FAITHFUL_IF_LARGE = 2_000, Fidelity(r2=0.93, growth=0.015)
+"""From this many rows on, a network without ramps has sets as small as its teacher's at this R².
+
+Ramps would add about 0.015 to R², and cost a scorer a fifth of its speed.
+"""
 _CLOSER = {
     _Size(hidden=(64, 32), units_a_class=1, most_steps=12_000, rate=0.007): 150_000_000,
     _Size(hidden=(96, 64), units_a_class=2, most_steps=24_000, rate=0.0035): 1_600_000_000,
@@ -82,8 +87,9 @@ def distil(
     # A river classifier answers one row at a time, and would take minutes over so many blends.
     if not thorough or isinstance(teacher, Online):
         return quick
+    wanted = _VERY_FAITHFUL if len(rows) < _LARGE_TABLE else _FAITHFUL_IF_LARGE
     closer = _closer_candidates(teacher, schema, rows, encoder, rng)
-    return _closest(chain([quick], closer), held_out, truth)
+    return _closest(chain([quick], closer), held_out, truth, wanted)
 
 
 def distil_logged(
@@ -169,14 +175,14 @@ def _cheapest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints)
     return next(network for loss, network in tried if loss <= least + 0.005)
 
 
-def _closest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints) -> Network:
-    """The first that is very faithful, or else the closest. Sets smaller than the teacher's do not make up for R²."""
+def _closest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints, wanted: Fidelity) -> Network:
+    """The first that is as faithful as is wanted, or else the closest. Smaller sets do not make up for R²."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
         found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
-        if _is_faithful(found, network, _VERY_FAITHFUL):
+        if _is_faithful(found, network, wanted):
             return network
-        tried.append((max(found.growth - _VERY_FAITHFUL.growth, 0) + (1 - found.r2), network))
+        tried.append((max(found.growth - wanted.growth, 0) + (1 - found.r2), network))
     return min(tried, key=lambda pair: pair[0])[1]
 
 
