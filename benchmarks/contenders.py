@@ -19,7 +19,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.work import DIGITS
-from stream_cp.ops.allocator import keep_freed_memory
 
 BATCH, DELTA, COMMIT_SECONDS = 500, 0.1, 0.1
 
@@ -196,7 +195,6 @@ LOOPS = {
 def main(name, broker, source, sink, features, classes):
     names = [f"f{column}" for column in range(int(features))]
     gc.set_threshold(100_000)
-    keep_freed_memory()
     if name == "quix":
         return quix(names, broker, source, sink)
     loop, answer = LOOPS[name]

@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from stream_cp.cli import logs
 from stream_cp.cli.options import command
 from stream_cp.errors import UserError
-from stream_cp.ops.allocator import keep_freed_memory
 from stream_cp.ops.lifecycle import Lifecycle
 from stream_cp.ops.supervisor import StoppedAtWork, supervise
 from stream_cp.ops.topic_watch import TopicWatch
@@ -51,7 +50,6 @@ def _score(given: Given) -> None:
     from stream_cp.services.scorer.service import Scorer
     from stream_cp.store.live_model import LiveModel
 
-    keep_freed_memory()
     pipeline = given[Pipeline]
     live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
     codec = scorer_codec(given)

@@ -16,8 +16,6 @@ _COMMIT_SECONDS = 0.1
 _CONTROL_SECONDS = 0.02
 _BATCH_CELLS = 80_000
 """Events × classes, so that the arrays of a batch stay near the processor."""
-_BATCH_BYTES = 4_000_000
-"""The same for the messages themselves, which are ten times their usual size when each carries a schema."""
 
 
 def run_scorer(
@@ -62,14 +60,10 @@ def run_scorer(
 
     def score(member: Member, control: Reader | None) -> None:
         control_read, commit_by, state = 0.0, None, lifecycle.topics
-        event_bytes = 1
         while lifecycle.session_goes_on():
             wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
-            fitting = min(
-                _BATCH_CELLS // len(scorer.predictor.model.classes), _BATCH_BYTES // event_bytes + 1
-            )
-            if events := member.poll(min(delivery.batch_size, fitting), wait):
-                event_bytes = len(events[-1].value or b"") or event_bytes
+            fitting = _BATCH_CELLS // len(scorer.predictor.model.classes)
+            events = member.poll(min(delivery.batch_size, fitting), wait)
             if (now := time.monotonic()) >= control_read + _CONTROL_SECONDS and control:
                 scorer.read_control(control.poll(1000, 0))
                 control_read = now
