@@ -422,7 +422,7 @@ def test_an_event_with_none_of_the_features_is_refused(warm):
         ({"warm_up": 10}, 'no setting "warm_up"; did you mean "warmup"'),
         ({"delta": 2}, "delta=2 is not valid"),
         ({"teacher": "forrest"}, '^teacher is .* did you mean "forest"'),
-        ({"teacher": LogisticRegression}, "a teacher is a name, or an object"),
+        ({"teacher": LogisticRegression}, "a teacher is a name, a path, or an object"),
         ({"score": "topk"}, 'did you mean "top-k"'),
         ({"horizon": "soon"}, "horizon='soon' is not valid: write a number, with one of the units"),
         ({"unlabelled": "predicted"}, "^unlabelled predicted needs maturity"),

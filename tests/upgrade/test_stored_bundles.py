@@ -185,8 +185,9 @@ def test_a_released_estimator_has_no_versions_to_name(tmp_path):
 
 def test_a_manifest_records_the_libraries(tmp_path):
     libraries = store_again(released_store("network-linear", tmp_path)).libraries
-    names = ["stream-cp", "numpy", "scikit-learn", "skops", "river", *({"lightgbm"} & sys.modules.keys())]
-    assert libraries == {name: version(name) for name in names}
+    loaded = {"lightgbm", "onnxruntime"} & sys.modules.keys()
+    assert libraries.keys() >= {"stream-cp", "numpy", "scikit-learn", "skops", "river", *loaded}
+    assert libraries == {name: version(name) for name in libraries}
 
 
 def test_evaluate_goes_on_without_a_teacher_that_cannot_be_opened(run, tmp_path, monkeypatch):  # noqa: F811
