@@ -21,7 +21,7 @@ from stream_cp.model.teachers.raw import as_value
 from stream_cp.model.teachers.trust import check_classifier
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
-from stream_cp.tables.inference import FEW_VALUES, STRAY_SHARE, infer, infer_schema
+from stream_cp.tables.inference import FEW_VALUES, infer, infer_schema
 from stream_cp.tables.table import Table
 from stream_cp.tables.times import holds_times
 from stream_cp.training.train import Trained
@@ -100,7 +100,7 @@ def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: b
 
 def _holds_values(column: Column) -> bool:
     """Times or amounts, and more than a few. If they are ambiguous, they stay categories, with a warning."""
-    if column.texts().n_unique() <= FEW_VALUES or not (holds_times(column, STRAY_SHARE) or column.amounts()):
+    if column.texts().n_unique() <= FEW_VALUES or not (holds_times(column) or column.amounts()):
         return False
     try:
         return infer(column).kind != "category"

@@ -15,7 +15,7 @@ from stream_cp.model.times import PARTS, TIME_OF_DAY
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.table import Table
-from stream_cp.tables.times import date_order, holds_times
+from stream_cp.tables.times import STRAY_SHARE, date_order, holds_times
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,6 @@ DRESSED_NUMBER = r"^[(+−-]*\p{Sc}?\s?[+−-]?\d+([,.'\s]\d{3})*([.,]\d+)?\s?[%
 VECTOR = r"^\[\s*(-?[.\d]+([eE][+-]?\d+)?|null|NaN|true|false)[,\s\]]"
 SAVED_INDEX = r"Unnamed: 0(\.\d+)*|__index_level_\d+__"
 """What pandas calls an index without a name, once it has been through a file."""
-STRAY_SHARE = 0.05
 FEW_VALUES = 10
 
 
@@ -126,8 +125,8 @@ def infer(column: Column) -> Feature:
     numbers, strays = column.readings()
     if not strays.any():
         return Feature(column.name, "category") if holds_codes(column) else number_of(column)
-    if holds_times(column, STRAY_SHARE) and not _holds_slots(column):
-        return Feature(column.name, "time", len(PARTS), date_order=date_order(column))
+    if holds_times(column) and not _holds_slots(column):
+        return time_of(column)
     texts = column.texts().filter(strays)
     read = numbers.drop_nulls()
     cells = len(read) + len(texts)
@@ -181,6 +180,10 @@ def number_of(column: Column) -> Feature:
         )
     comma = column.format.decimal == "comma" or any(each.value("point") is None for each in amounts.values())
     return Feature(column.name, "number", decimal="comma" if comma else None)
+
+
+def time_of(column: Column) -> Feature:
+    return Feature(column.name, "time", len(PARTS), date_order=date_order(column))
 
 
 def vector_of(column: Column) -> Feature | None:

@@ -11,6 +11,8 @@ from stream_cp.tables.column import Column
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
 LATEST_SECOND = 1e11
 """Past the year 5000, so a larger number counts in a finer unit."""
+STRAY_SHARE = 0.05
+"""The share of a column of times or numbers that may be something else."""
 _DATE = "|".join(
     (
         rf"{YEAR_FIRST}($|Z$|[T ]\s*\d)",
@@ -48,7 +50,7 @@ def feature_seconds(column: Column, trained_order: DateOrder | None) -> Floats:
     return _parsed(column, column.categories(), date_order(column, trained_order), problem)
 
 
-def holds_times(column: Column, stray_share: float) -> bool:
+def holds_times(column: Column) -> bool:
     """Whether all but a few of its cells are dates or times."""
     if column.cells.dtype in (pl.Date, pl.Datetime, pl.Time):
         return True
@@ -58,7 +60,7 @@ def holds_times(column: Column, stray_share: float) -> bool:
     read = sum(
         any(not np.isnan(_seconds(text, order)) for order in ("day-first", "month-first")) for text in shaped
     )
-    return read > len(sample) / 2 and len(sample) - read <= max(1, stray_share * len(sample))
+    return read > len(sample) / 2 and len(sample) - read <= max(1, STRAY_SHARE * len(sample))
 
 
 def date_order(column: Column, fallback: DateOrder | None = None) -> DateOrder | None:

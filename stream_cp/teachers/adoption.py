@@ -105,7 +105,8 @@ class _Adoption:
             forms(table, slot, self._categories.get(slot.name), as_category=slot.column in forced)
             for slot in self._slots
         ]
-        samples = [[form(table[self._sample]) for form in each] for each in options]
+        sample = table[self._sample]
+        samples = [[form(sample) for form in each] for each in options]
         return [each[number] for each, number in zip(options, choose_forms(samples, self._ask), strict=True)]
 
     def _features(self, frames: Sequence[Any]) -> tuple[Schema, Inputs]:

@@ -13,9 +13,8 @@ from pandas.tseries.api import guess_datetime_format
 from stream_cp.model.schema import MISSING, Feature
 from stream_cp.model.spelling import plain, truth_letters
 from stream_cp.model.teachers.inputs import Input
-from stream_cp.model.times import PARTS
 from stream_cp.tables.column import Column
-from stream_cp.tables.inference import STRAY_SHARE, number_of, vector_of
+from stream_cp.tables.inference import number_of, time_of, vector_of
 from stream_cp.tables.times import date_order, feature_seconds, holds_times
 from stream_cp.teachers.columns import Slot
 from stream_cp.teachers.forms import spelling
@@ -40,9 +39,9 @@ def feature_and_input(
         in_percent = np.allclose(series.astype(float), 100 * column.numbers()[:, 0], equal_nan=True)
         return number_of(column), replace(input, scale=100.0 if in_percent and column.amounts() else 1.0)
     if types.is_datetime64_any_dtype(series):
-        return Feature(column.name, "time", len(PARTS), date_order=date_order(column)), input
-    if holds_times(column, STRAY_SHARE) and (as_text := _time_as_text(input, column, series)):
-        return Feature(column.name, "time", len(PARTS), date_order=date_order(column)), as_text
+        return time_of(column), input
+    if holds_times(column) and (as_text := _time_as_text(input, column, series)):
+        return time_of(column), as_text
     return _category(input, columns, own, known)
 
 

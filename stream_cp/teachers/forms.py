@@ -16,7 +16,7 @@ from stream_cp.model.amounts import PERCENT
 from stream_cp.model.spelling import plain
 from stream_cp.model.teachers.raw import as_value
 from stream_cp.tables.frames import cell_text
-from stream_cp.tables.inference import STRAY_SHARE, holds_codes, vector_of
+from stream_cp.tables.inference import holds_codes, vector_of
 from stream_cp.tables.table import Table
 from stream_cp.tables.times import feature_seconds, holds_times
 from stream_cp.teachers.columns import Slot
@@ -57,7 +57,7 @@ def _as_loaded(table: Table, name: str, known: Categories | None, as_category: b
         if as_category or holds_codes(column):
             return [texts[0], values, _in_category_type(values, table)]
         return [numbers]
-    if holds_times(column, STRAY_SHARE):
+    if holds_times(column):
         times = partial(_times, name)
         return [times, texts[0]] if column.cells.dtype.is_temporal() else [texts[0], times]
     return [*texts, _in_category_type(texts[0], table)]
