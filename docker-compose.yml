@@ -71,7 +71,7 @@ services:
   scorer:
     <<: *service
     command: [score, --client, confluent]
-    volumes: ["models:/data/models:ro"]
+    volumes: ["models:/data/models"]
 
   monitor:
     <<: *service
@@ -80,7 +80,7 @@ services:
       <<: *service-environment
       STREAM_CP_STATE: /data/state
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["models:/data/models:ro", "state:/data/state"]
+    volumes: ["models:/data/models", "state:/data/state"]
 
   recalibrator:
     <<: *service

@@ -18,7 +18,8 @@ from contextlib import closing
 import msgspec
 
 from benchmarks.faults import SESSION_SECONDS, Chaos
-from stream_cp.simulation.stream import event_records, label_record
+from stream_cp.messages.labels import label_record
+from stream_cp.simulation.stream import event_records
 from stream_cp.transports.base import Interrupted
 from tests import pets
 from tests.broker import Cluster

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.arena import Arena
 from benchmarks.work import DIGITS, control, hardware, spread
+from stream_cp.adapt.lineup import LineupAnswers
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.messages.events import EventReader
 from stream_cp.model.network import Network
@@ -36,7 +37,7 @@ STAGES = {
     "The network": [(Network, "probabilities")],
     "Scores, p-values and decisions": [(Predictor, "__call__")],
     "Writing predictions": [(Scorer, "handle")],
-    "Writing observations": [(Scorer, "_observations")],
+    "Writing observations": [(LineupAnswers, "observations"), (Scorer, "_observations")],
     "Handing records to the client": [(KafkaMember, "send"), (KafkaMember, "commit")],
 }
 REST, ALL = "The client's own threads, and the rest", "All"

@@ -15,10 +15,10 @@ from stream_cp.adapt.handover import Control
 from stream_cp.adapt.predictor import Thresholds
 from stream_cp.adapt.tracker import LEVELS
 from stream_cp.messages.internal import control_record
+from stream_cp.messages.labels import label_record
 from stream_cp.model.schema import Feature, Labelled, Rows, Schema
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.simulation.stream import label_record
 from stream_cp.store.store import Store
 from stream_cp.tables.features import feature_records
 from stream_cp.training.train import train

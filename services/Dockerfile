@@ -1,7 +1,7 @@
 # One image for every command. Build it from the repository's root: docker build -f services/Dockerfile .
 FROM python:3.12-slim AS build
 COPY . /source
-RUN python -m venv /opt/stream-cp && /opt/stream-cp/bin/pip install --no-cache-dir "/source[fast,registry,s3]"
+RUN python -m venv /opt/stream-cp && /opt/stream-cp/bin/pip install --no-cache-dir "/source[fast,registry,s3,serve]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/stream-cp /opt/stream-cp

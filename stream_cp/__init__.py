@@ -9,6 +9,7 @@ _HOMES = {
     "ConformalClassifier": "api.estimator",
     "OnlineConformalClassifier": "api.online",
     "Prediction": "messages.predictions",
+    "connect": "api.connected",
     "load": "api.loaded",
     "predict_spark": "api.spark",
     "replay": "api.frame_replay",
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         plausibility,
         scores,
     )
+    from stream_cp.api.connected import connect
     from stream_cp.api.estimator import ConformalClassifier
     from stream_cp.api.frame_replay import replay
     from stream_cp.api.loaded import load
@@ -51,6 +53,7 @@ __all__ = [
     "Prediction",
     "UserError",
     "belief",
+    "connect",
     "cut",
     "decide",
     "expected_costs",

@@ -10,5 +10,8 @@ An event passes through it once, in this order:
 6. `detectors` raise alarms, which `alarms` keeps while they stand.
 7. `repair` trains candidates, and `gate` decides which of them may go live.
 
+A candidate on trial runs beside this: `lineup` has it score the same events, and `trial_monitor` tracks it and, through
+`comparison`, judges it.
+
 `parameters` has every tuning value, with its reason. docs/loop.md explains the whole.
 """

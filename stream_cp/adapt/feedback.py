@@ -1,6 +1,7 @@
 """What outcomes feed back into serving: the tracker's thresholds and the detectors' alarms, for each model in use."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import msgspec
@@ -82,6 +83,10 @@ class Feedback:
             state.shift = ShiftDetector.start(known.model.schema)
         finding = state.shift.update(observations, known.baseline)
         return [Alarm(state.shift.kind, source.calibration, *finding)] if finding else []
+
+    def inherit(self, trial: TrackerState) -> None:
+        """A candidate has gone live, and keeps the scores that were seen of it on trial."""
+        self._state.tracker.recent |= deepcopy(trial.recent)
 
     def find_again(self, source: Source) -> None:
         """Looks for the model that serves, if it was not found. On a quiet stream no batch would ask for it."""

@@ -77,6 +77,16 @@ class Verdict(NamedTuple):
         return f"{said}, and it knows a class that the other model lacks" if self.knows_more else said
 
 
+class Measurement(NamedTuple):
+    """What the gate finds of two models, before any bar is applied."""
+
+    sizes: tuple[float, float]
+    error: float
+    """The standard error of their difference."""
+    harmed: tuple[str | None, str | None]
+    """For each model, a class that it clearly fails, and that the other serves better."""
+
+
 @dataclass(frozen=True)
 class Gate:
     policy: Policy
@@ -86,13 +96,10 @@ class Gate:
 
     def judge(self, candidate: Scores, rival: Scores, bar: Bar) -> Verdict:
         """Compares two models' scores on the same rows."""
-        # No threshold covers a class that neither model knows, so such rows would give both of them full sets.
-        known = (candidate.of_truth()[0] >= 0) | (rival.of_truth()[0] >= 0)
-        if not known.any():
+        if (pair := self._paired(candidate, rival)) is None:
             return Verdict(bar is Bar.NOT_CLEARLY_WORSE, 1.0, 1.0, knows_more=False, harmed=None)
-        candidate, rival = candidate.only(known), rival.only(known)
-        new, old, parameters = self._matched(candidate), self._matched(rival), self.parameters
-        every = np.arange(len(candidate.labels))
+        (new, old), parameters = pair, self.parameters
+        every = np.arange(len(new.truth))
         size, rival_size = new.size(every), old.size(every)
         knows_more, harmed = bool(((new.truth >= 0) & (old.truth < 0)).any()), self._harmed(new, old)
         gain, errors = (
@@ -110,12 +117,25 @@ class Gate:
             passed = gain > parameters.least_gain * rival_size and gain > errors * self._error(new, old)
         return Verdict(passed and harmed is None, size, rival_size, knows_more, harmed)
 
+    def measure(self, first: Scores, second: Scores) -> Measurement:
+        """The same comparison as `judge` makes, for a caller that adds up the evidence of several sets of rows."""
+        if (pair := self._paired(first, second)) is None:
+            return Measurement((1.0, 1.0), 0.0, (None, None))
+        one, other = pair
+        every, harmed = np.arange(len(one.truth)), (self._harmed(one, other), self._harmed(other, one))
+        return Measurement((one.size(every), other.size(every)), self._error(one, other), harmed)
+
     def set_size(self, scores: Scores) -> float:
         """The mean size of one model's sets at δ, if its thresholds were exact."""
         known = scores.of_truth()[0] >= 0
         scores = scores.only(known) if known.any() else scores
         matched = self._matched(scores, levels=(1,))
         return matched.size(np.arange(len(scores.labels)))
+
+    def _paired(self, first: Scores, second: Scores) -> "tuple[_Matched, _Matched] | None":
+        # No threshold covers a class that neither model knows, so such rows would give both of them full sets.
+        known = (first.of_truth()[0] >= 0) | (second.of_truth()[0] >= 0)
+        return (self._matched(first.only(known)), self._matched(second.only(known))) if known.any() else None
 
     def _matched(self, scores: Scores, levels: Sequence[float] = ()) -> "_Matched":
         deltas = np.array([self.policy.class_delta.get(name, self.policy.delta) for name in scores.classes])

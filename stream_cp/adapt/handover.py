@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from stream_cp.adapt.predictor import Thresholds
 from stream_cp.model.observations import Outcomes
+from stream_cp.model.trial import Trial
 
 
 class Control(Struct, frozen=True):
@@ -14,6 +15,10 @@ class Control(Struct, frozen=True):
     thresholds: tuple[Thresholds, ...] = ()
     author: str = ""
     """Which saved state wrote it. A monitor that finds another's name here knows that it is behind."""
+    trial_thresholds: tuple[Thresholds, ...] = ()
+    """Those of a candidate on trial. They are kept apart, as it may share the live model's calibration."""
+    withdrawn: Trial | None = None
+    """A canary that must stop answering, even if the store's pointer has not been moved yet."""
 
 
 class Alarm(Struct, frozen=True):

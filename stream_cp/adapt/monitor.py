@@ -1,7 +1,8 @@
 """The monitor: observations and labels go in, and thresholds, alerts and examples to learn from come out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,17 @@ from stream_cp.adapt.statistics import SavedStatistics, Statistics
 from stream_cp.adapt.status import Drift, LabelStatus, Status
 from stream_cp.adapt.stuck_labels import StuckLabels
 from stream_cp.adapt.task import Task
+from stream_cp.adapt.trial_monitor import TrialMonitor, TrialState
 from stream_cp.join.join import Join, JoinState, Labels, Matured
+from stream_cp.maths.arrays import Bools
 from stream_cp.maths.conformal import Share
 from stream_cp.model.observations import Observations, Outcomes, Source
+from stream_cp.model.trial import Trial
 from stream_cp.settings.tracking import Tracking
 
 _UNKNOWN_CLASSES_CHECKED = 20
 """Only so many unknown labels are checked for a misspelling, as labels that are ids by mistake are all unknown."""
+_KEPT_MODELS = 20
 
 
 class MonitorState(Struct):
@@ -42,6 +47,8 @@ class MonitorState(Struct):
     known_until: float | None = None
     unknown_classes: list[str] = []
     drift: Drift | None = None
+    trial: TrialState = field(default_factory=TrialState)
+    events_by_model: dict[str, int] = {}
 
 
 class Output(NamedTuple):
@@ -68,7 +75,8 @@ class Monitor:
         self.counts: Counter[str] = join.counts
         self._statistics = Statistics(join.settings.window, state.statistics)
         self._feedback = Feedback(state.feedback, find_model, tracking, parameters)
-        self._last_task: tuple[object, Task] | None = None
+        self._trial = TrialMonitor(state.trial, find_model, parameters, track=tracking.track)
+        self._tasks: dict[str, tuple[Source, Task]] = {}
         self._output, self._now = Output([], []), 0.0
 
     def step(
@@ -96,10 +104,19 @@ class Monitor:
 
     def control(self) -> Control:
         """What predictors should use from now on."""
-        return Control(self._state.join.sampling.share, self._feedback.thresholds())
+        status = self._trial.state.status
+        return Control(
+            self._state.join.sampling.share,
+            self._feedback.thresholds(),
+            trial_thresholds=self._trial.thresholds(),
+            withdrawn=Trial(status.version, status.mode, status.share, status.since)
+            if status and status.withdrawn
+            else None,
+        )
 
     def state(self) -> MonitorState:
         self._state.counts, self._state.statistics = dict(self.counts), self._statistics.saved()
+        self._state.trial = self._trial.state
         return self._state
 
     def status(self) -> Status:
@@ -134,6 +151,8 @@ class Monitor:
             alarms=[alarm.kind for alarm in self._feedback.alarms(latest)] if latest else [],
             drift=state.drift,
             counts=dict(sorted(({"dead_letters": 0} | self.counts).items())),
+            trial=self._trial.state.status,
+            events_by_model=dict(state.events_by_model),
         )
 
     def take_dip(self) -> Share | None:
@@ -141,16 +160,40 @@ class Monitor:
         return self._statistics.take_dip()
 
     def _observe(self, observations: Observations) -> None:
-        self._state.latest = observations.source
+        self._note_model(observations)
+        with self._trial_alerts(observations):
+            self._trial.observe(observations)
         alarms = self._feedback.observe(observations)
         self._alert_of(alarms, observations)
         moved, missing = self._feedback.shifted_features
         if alarms and moved:
             self._state.drift = Drift(self._now, moved, missing)
         if (budget := self._settings.review_budget) is not None:
-            reviews = int(self._task(observations.source).reviewed(observations).sum())
+            reviews = sum(
+                int(self._task(part.source).reviewed(part).sum()) for part, _ in _as_answered(observations)
+            )
             if seen := self._state.review_budget.add(len(observations), reviews, budget):
                 self._alert(wording.review_budget(seen, budget), observations)
+
+    def _note_model(self, observations: Observations) -> None:
+        state, model, trial = self._state, observations.source.model, self._trial.state
+        if model not in state.events_by_model and trial.status and trial.status.version == model:
+            self._feedback.inherit(trial.tracker)
+        state.latest = observations.source
+        state.events_by_model[model] = state.events_by_model.pop(model, 0) + len(observations)
+        if len(state.events_by_model) > _KEPT_MODELS:
+            del state.events_by_model[next(iter(state.events_by_model))]
+
+    @contextmanager
+    def _trial_alerts(self, cause: Observations) -> Iterator[None]:
+        """Raises an alert if what is done within withdraws a canary."""
+        before = self._trial.state.status
+        yield
+        after = self._trial.state.status
+        if after and after.withdrawn and not (before and before.withdrawn and before.continues(after)):
+            self._alert(
+                wording.withdrawal(after.version, cause.source.model, after.reason), cause.of_candidate()
+            )
 
     def _count(self, matured: Matured) -> None:
         """Every outcome is reported. Only those that pass the guards on labels are adapted to."""
@@ -161,7 +204,8 @@ class Monitor:
         if matured.new.any():
             new = observations[matured.new]
             outcomes = task.judge(new, matured.labels[matured.new])
-            self._statistics.add(outcomes)
+            for answered in self._answered_outcomes(new, outcomes):
+                self._statistics.add(answered)
             self._state.known_until = max(float(outcomes.times[-1]), self._state.known_until or -np.inf)
             self.counts["outcomes"] += len(outcomes)
             self._check_for_misspellings(outcomes)
@@ -170,12 +214,32 @@ class Monitor:
             if self._may_adapt:
                 self._alert_of(self._feedback.learn(outcomes, task), outcomes)
                 self._hand_over(outcomes)
+                self._learn_of_candidate(new, outcomes)
         if matured.corrected.any():
             again = observations[matured.corrected]
             outcomes = task.judge(again, matured.labels[matured.corrected])
-            self._statistics.correct(task.judge(again, matured.previous[matured.corrected]), outcomes)
+            before = task.judge(again, matured.previous[matured.corrected])
+            for old, right in zip(
+                *(self._answered_outcomes(again, each) for each in (before, outcomes)), strict=True
+            ):
+                self._statistics.correct(old, right)
             if self._may_adapt:
                 self._hand_over(task.for_adaptation(again, outcomes), corrections=True)
+
+    def _answered_outcomes(self, observations: Observations, live: Outcomes) -> list[Outcomes]:
+        """The outcomes of the answers that were really given, which a canary's are among."""
+        if not (observations.candidate and observations.candidate.answered.any()):
+            return [live]
+        parts = _as_answered(observations)
+        return [self._task(part.source).judge(part, live.labels[rows]) for part, rows in parts]
+
+    def _learn_of_candidate(self, observations: Observations, live: Outcomes) -> None:
+        if observations.candidate:
+            model, task = self._feedback.model(live.source), self._task(observations.candidate.source)
+            with self._trial_alerts(observations):
+                self._trial.learn(
+                    observations, live, task, mondrian=bool(model and model.calibration.mondrian)
+                )
 
     @property
     def _selective(self) -> str | None:
@@ -244,7 +308,17 @@ class Monitor:
         self._output.alerts.append(Alert(id=id, time=self._now, model=cause.source.model, **words._asdict()))
 
     def _task(self, source: Source) -> Task:
-        key = source.calibration, source.policy, source.classes
-        if self._last_task is None or self._last_task[0] != key:
-            self._last_task = key, self._task_of(source)
-        return self._last_task[1]
+        known = self._tasks.get(source.calibration)
+        if known is None or (known[0].policy, known[0].classes) != (source.policy, source.classes):
+            known = source, self._task_of(source)
+            self._tasks = dict([*list(self._tasks.items())[-1:], (source.calibration, known)])
+        return known[1]
+
+
+def _as_answered(observations: Observations) -> list[tuple[Observations, Bools]]:
+    """The events that the live model answered and those that a canary did, each with its rows among them all."""
+    if observations.candidate is None:
+        return [(observations, np.ones(len(observations), bool))]
+    canary = observations.candidate.answered
+    parts = (observations, ~canary), (observations.of_candidate(), canary)
+    return [(part[rows], rows) for part, rows in parts if rows.any()]

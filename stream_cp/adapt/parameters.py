@@ -88,6 +88,27 @@ class GateParameters(Struct, frozen=True):
     """A class counts as given up if it is missed more often than this, that is, more often than it is covered."""
 
 
+class ComparisonParameters(Struct, frozen=True):
+    risk: float = 0.01
+    """The chance that one of a trial's intervals ever leaves out the truth. A verdict rests on three of them."""
+    least_gain: float = 0.01
+    """A difference counts if it is over this share of the set size, or this much coverage."""
+    coverage_margin: float = 0.02
+    """A model breaks its promise if it covers less by this much. One calibration is often off by about half of it."""
+    round_misses: float = 15
+    shortest_round: int = 150
+    first_round: int = 500
+    """A first round is long enough for δ to allow `round_misses` misses, but within these two bounds."""
+    round_growth: float = 1 / 8
+    round_cells: int = 50_000
+    """A later round is that share of all the outcomes so far, but holds no more than this many scores."""
+    fewest_rounds: int = 3
+    """A trial has no verdict before the spread between its rounds can be seen."""
+    fewest_failures: int = 100
+    failed_share: float = 0.01
+    """A candidate is worse if it could not score so many events, and they are at least this share."""
+
+
 class RefreshParameters(Struct, frozen=True):
     record_rounds: int = 8
     """The rounds over which a learner is compared with the live model. 2,000 labels show a gain of about 2%."""
@@ -160,5 +181,6 @@ class Parameters(Struct, frozen=True):
     tracker: TrackerParameters = TrackerParameters()
     detectors: DetectorParameters = DetectorParameters()
     gate: GateParameters = GateParameters()
+    comparison: ComparisonParameters = ComparisonParameters()
     refresh: RefreshParameters = RefreshParameters()
     repair: RepairParameters = RepairParameters()

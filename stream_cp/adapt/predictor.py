@@ -1,18 +1,19 @@
 """The one path from rows to answers: encode, score, read p-values, cut the set, and decide."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from stream_cp.errors import UserError
-from stream_cp.maths.arrays import Floats, Ints
+from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.maths.conformal import P_UNITS, round_up
 from stream_cp.maths.tracking import tracked_p_values
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.decider import Decider, Verdicts, check_policy
-from stream_cp.model.draws import Salt, audited, uniform
+from stream_cp.model.draws import audited
 from stream_cp.model.model import Model, Scored
 from stream_cp.model.observations import Observations, Source
 from stream_cp.model.schema import Rows
@@ -37,24 +38,43 @@ class Answers(NamedTuple):
     verdicts: Verdicts
     revision: int
     """The revision of the thresholds that were used, or 0 for the calibration table alone."""
+    thresholds: tuple[float, ...] = ()
+    """The largest score that got a class into a set: one for all classes, or under Mondrian one for each."""
 
-    def observations(self, source: Source, times: Floats, share: float = 1.0) -> Observations:
-        """What the monitor needs of these events, or of a share of them that is picked by a hash of the id."""
-        observations = Observations(
+    def only(self, which: Bools) -> "Answers":
+        scored, verdicts = (
+            (None if column is None else column[which] for column in part)
+            for part in (self.scored, self.verdicts)
+        )
+        ids = list(compress(self.ids, which.tolist()))
+        return self._replace(
+            ids=ids, rows=self.rows[which], scored=Scored._make(scored), verdicts=Verdicts._make(verdicts)
+        )
+
+    def columns(self) -> tuple[np.ndarray, ...]:
+        """The scores, both kinds of p-value, the top class and the decision, in the types that observations have."""
+        scored, verdicts = self.scored, self.verdicts
+        p_values = _millionths(scored.calibrated), _millionths(verdicts.p)
+        choices = scored.top.astype(np.int16), verdicts.decision.astype(np.int16)
+        return scored.scores.astype(np.float32), *p_values, *choices
+
+    def observations(self, source: Source, times: Floats) -> Observations:
+        """What the monitor needs of these events."""
+        scores, calibrated, p, top, decision = self.columns()
+        return Observations(
             ids=np.array(self.ids, dtype=object),
             source=source,
-            share=share,
+            share=1.0,
             times=times,
             numbers=self.rows.numbers,
             categories=self.rows.categories,
-            scores=self.scored.scores.astype(np.float32),
-            calibrated=_millionths(self.scored.calibrated),
-            p=_millionths(self.verdicts.p),
-            top=self.scored.top.astype(np.int16),
-            decision=self.verdicts.decision.astype(np.int16),
+            scores=scores,
+            calibrated=calibrated,
+            p=p,
+            top=top,
+            decision=decision,
             audited=audited(self.ids, source.audit_share),
         )
-        return observations if share >= 1 else observations[uniform(self.ids, Salt.SAMPLE) < share]
 
 
 class Predictor:
@@ -67,6 +87,8 @@ class Predictor:
             )
         self.model, self.version = model, version
         self.decider = Decider(policy, model.classes)
+        self._at_delta: tuple[Thresholds | None, tuple[float, ...]] | None = None
+        """The thresholds that were last used, and their values at δ."""
 
     @classmethod
     def of(cls, bundle: Bundle, overrides: Mapping[str, Any]) -> Self:
@@ -79,18 +101,33 @@ class Predictor:
     def __call__(self, rows: Rows, ids: Sequence[str], tracked: Iterable[Thresholds] = ()) -> Answers:
         """Of the tracked thresholds it uses those of its own calibration, if they are among them."""
         scored = self.model(rows, ids)
-        p, revision = scored.calibrated, 0
+        p, used = scored.calibrated, None
         for thresholds in tracked:
             if thresholds.calibration == self.model.calibration.id:
                 p = round_up(tracked_p_values(scored.scores, thresholds.levels, thresholds.scores))
-                revision = thresholds.revision
-        return Answers(ids, rows, scored, self.decider(scored.top, p), revision)
+                used = thresholds
+        if self._at_delta is None or self._at_delta[0] is not used:
+            self._at_delta = used, self._thresholds_at_delta(used)
+        revision = used.revision if used else 0
+        return Answers(ids, rows, scored, self.decider(scored.top, p), revision, self._at_delta[1])
 
-    def source(self, revision: int, audit_share: float = 0.0) -> Source:
-        model = self.model
-        return Source(
-            self.version, model.calibration.id, revision, model.classes, self.decider.policy, audit_share
+    def source(self, answers: Answers | None, audit_share: float = 0.0) -> Source:
+        """What scored these answers, or a batch that it could not score."""
+        model, (revision, thresholds) = (
+            self.model,
+            (answers.revision, answers.thresholds) if answers else (0, ()),
         )
+        policy = self.decider.policy
+        return Source(
+            self.version, model.calibration.id, revision, model.classes, policy, audit_share, thresholds
+        )
+
+    def _thresholds_at_delta(self, tracked: Thresholds | None) -> tuple[float, ...]:
+        deltas = self.decider.deltas[: len(self.model.calibration.rows)]
+        if tracked is None:
+            return tuple(self.model.calibration.thresholds(deltas).diagonal().tolist())
+        rows = zip(deltas, tracked.scores, strict=True)
+        return tuple(float(np.interp(delta, tracked.levels, scores)) for delta, scores in rows)
 
 
 def _millionths(p: Floats) -> Ints:

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from stream_cp.adapt.statistics import Figures
+from stream_cp.adapt.trial_monitor import TrialStatus
 from stream_cp.maths.conformal import Share
 
 
@@ -53,6 +54,10 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     drift: Drift | None
     """The latest, however old: the shift detector soon takes a lasting change for the usual."""
     counts: dict[str, int]
+    trial: TrialStatus | None = None
+    """The latest trial that scorers have run. It may have ended."""
+    events_by_model: dict[str, int] = {}
+    """The monitored events that each of the latest models has scored as the live one."""
 
     def __str__(self) -> str:
         if not (rolling := self.rolling):

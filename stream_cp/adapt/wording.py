@@ -105,3 +105,13 @@ def misspelt_class(label: str, classes: Sequence[str]) -> Wording | None:
         f"It is reported as a miss, and {adapting}. If they are one class, give the monitor "
         f"--label-map {shlex.quote(f'{label}={known}')}.",
     )
+
+
+def withdrawal(candidate: str, live: str, reason: str) -> Wording:
+    action = f"The canary {candidate} is withdrawn, and model {live} answers all events again."
+    return Wording(
+        "withdrawal",
+        reason[:1].lower() + reason[1:].removesuffix("."),
+        "a canary no worse than the live model",
+        action,
+    )

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import msgspec
@@ -22,6 +23,7 @@ from stream_cp.model.teachers.own import Own
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe, StudentKind
 from stream_cp.settings.tables import Columns
+from stream_cp.store import fingerprint
 from stream_cp.store.store import Store
 from stream_cp.tables.inference import candidates
 from stream_cp.tables.suspicions import suspicions
@@ -108,11 +110,12 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             data, policy = sample.labelled(schema), arguments.settings(Policy, vars(self))
             for warning in suspicions(data, flags=False):
                 warnings.warn(warning, stacklevel=2)
+            held_out = unseen and unseen.labelled(schema)
             trained = train(
                 data,
                 recipe,
                 policy,
-                calibration=unseen and unseen.labelled(schema),
+                calibration=held_out,
                 teacher=teacher,
                 thorough=True,
             )
@@ -120,7 +123,11 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(arguments.without_flags(warning), stacklevel=2)
         labels = (unseen.own_labels if unseen else {}) | sample.own_labels
         self.classes_, self._columns = inputs.classes(trained, labels)
-        self._trained = trained
+        recorded = {
+            "data": fingerprint.of_values("X", data),
+            "calibration_data": held_out and fingerprint.of_values("calibration", held_out),
+        }
+        self._trained = replace(trained, provenance=msgspec.structs.replace(trained.provenance, **recorded))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -15,6 +15,9 @@ from stream_cp.messages.predictions import Prediction
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import Store
+
+if TYPE_CHECKING:
+    from stream_cp.tables.table import Table
 
 
 class LoadedModel:
@@ -34,12 +37,16 @@ class LoadedModel:
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
-        from stream_cp.tables.table import Table
-
-        if hasattr(type(frame), "collect") or not hasattr(frame, "columns"):
-            raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
-        rows = Table.from_frame(frame).rows(self._schema)
+        rows = table_of(frame).rows(self._schema)
         return self._stored.predict_rows(rows, arguments.row_ids(ids, len(rows)))
+
+
+def table_of(frame: Any) -> "Table":
+    from stream_cp.tables.table import Table
+
+    if hasattr(type(frame), "collect") or not hasattr(frame, "columns"):
+        raise UserError(f"predict_many takes a pandas or polars frame, not a {type(frame).__name__}")
+    return Table.from_frame(frame)
 
 
 def load(store: str | os.PathLike[str], version: str | int | None = None, **settings: Any) -> LoadedModel:

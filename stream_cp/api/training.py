@@ -4,22 +4,25 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
-from stream_cp.model.bundle import Bundle
+from stream_cp.model.bundle import Bundle, Data
 from stream_cp.model.schema import Feature, Labelled, Schema
 from stream_cp.model.spelling import one_spelling, renamed
 from stream_cp.model.teachers.own import Own
 from stream_cp.reports.terminal import progress
-from stream_cp.settings.commands import Logged, OwnTeacher
+from stream_cp.settings.commands import Logged, OwnTeacher, Staging
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.store import fingerprint
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
 from stream_cp.tables.inference import candidates, check_classes, infer_schema, labelled, with_labels
@@ -44,6 +47,8 @@ class Caller:
     shows_progress: bool = True
     thorough: bool = False
     """Whether to distil thoroughly. A stream's first model is soon refreshed, so a replay does not."""
+    file: str | None = None
+    """The file that the table is the whole of, if any."""
 
 
 def with_silence(table: Table, given: Given) -> Table:
@@ -61,7 +66,7 @@ def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Ite
 def train_and_promote(
     table: Table, store: Store, given: Given, ignore: Iterable[str] = (), caller: Caller = Caller()
 ) -> tuple[Bundle, Trained]:
-    """Trains on a table, but for the columns to `ignore`, and makes the result live."""
+    """Trains on a table, but for the columns to `ignore`, and makes the result live unless it is staged."""
     own, table = given[OwnTeacher], with_silence(table, given)
     logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
     unseen = read_table(own.calibration, given[TableFormat]) if own.calibration else caller.calibration
@@ -90,21 +95,29 @@ def train_and_promote(
         step("Storing")
         bundle = store.add(
             trained.model,
-            trained.provenance,
+            msgspec.structs.replace(
+                trained.provenance,
+                data=_fingerprint(table, data, caller.file),
+                calibration_data=unseen
+                and calibration
+                and _fingerprint(unseen, calibration, own.calibration),
+                settings=_recorded(given),
+            ),
             trained.teacher,
             trained.exact.calibration if trained.exact else None,
         )
     if (before := store.pointer()) and _features(store, before.version) not in (None, data.schema):
         log.warning(
-            "model %s takes other features, so running scorers keep it until they restart", before.version
+            "model %s takes other features, so see that the events have those of the new one", before.version
         )
-    store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
+    if not given[Staging].stage:
+        store.promote(bundle.version, reason=f"trained on {len(data):,} rows")
     for warning in trained.warnings:
         caller.warn(warning)
     return bundle, trained
 
 
-def calibrate_logged(table: Table, store: Store, given: Given) -> Bundle:
+def calibrate_logged(table: Table, store: Store, given: Given, file: str) -> Bundle:
     """Calibrates a model that runs elsewhere on its logged probabilities, and makes the result live."""
     table, logged = with_silence(table, given), _logged_columns(table, given[Logged].probabilities)
     inferred = infer_schema(table, given[Columns]).features
@@ -117,9 +130,20 @@ def calibrate_logged(table: Table, store: Store, given: Given) -> Bundle:
         None, (label_mismatch(data.labels, model.classes), *calibration_warnings(model, data, given[Policy]))
     ):
         log.warning("%s", warning)
-    bundle = store.add(model, provenance)
+    recorded = {"data": _fingerprint(table, data, file), "settings": _recorded(given)}
+    bundle = store.add(model, msgspec.structs.replace(provenance, **recorded))
     store.promote(bundle.version, reason=f"calibrated on {len(data):,} rows")
     return bundle
+
+
+def _fingerprint(table: Table, rows: Labelled, file: str | None) -> Data:
+    return fingerprint.of_file(file, len(rows)) if file else fingerprint.of_values(table.name, rows)
+
+
+def _recorded(given: Given) -> dict[str, Any]:
+    """The settings that bear on the model. The store's address is left out, as it may hold a password."""
+    groups = Columns, TableFormat, LabelMap, Recipe, OwnTeacher, Policy
+    return {name: value for group in groups for name, value in given.only(group).items()}
 
 
 def _teacher(

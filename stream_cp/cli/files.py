@@ -14,7 +14,16 @@ import msgspec
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.cli.options import command
 from stream_cp.errors import UserError
-from stream_cp.settings.commands import AsJson, Logged, OutputFile, OwnTeacher, Report, StoreAt, Version
+from stream_cp.settings.commands import (
+    AsJson,
+    Logged,
+    OutputFile,
+    OwnTeacher,
+    Report,
+    Staging,
+    StoreAt,
+    Version,
+)
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
@@ -25,8 +34,9 @@ from stream_cp.settings.tables import Columns, TableFormat
 if TYPE_CHECKING:
     from stream_cp.model.bundle import Bundle
     from stream_cp.model.model import Model
-    from stream_cp.model.schema import Rows
+    from stream_cp.model.schema import Labelled, Rows
     from stream_cp.store.store import Store
+    from stream_cp.tables.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +66,25 @@ def _warn_of(model: "Model", rows: "Rows") -> None:
         log.warning("%s", warning)
 
 
+def rows_to_judge(table: "Table", given: Given, model: "Model") -> tuple["Labelled", list[str]]:
+    """The table's labelled rows as the model's features, with their ids."""
+    from stream_cp.api.training import labelled_rows
+    from stream_cp.model.spelling import as_classes
+    from stream_cp.tables.suspicions import label_mismatch
+
+    columns, rows = given[Columns], labelled_rows(table, given, model.schema)
+    if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
+        raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
+    rows = replace(rows, labels=as_classes(rows.labels, model.classes))
+    if mismatch := label_mismatch(rows.labels.tolist(), model.classes):
+        if set(rows.labels.tolist()).isdisjoint(model.classes):
+            raise UserError(mismatch)
+        log.warning("%s", mismatch)
+    _warn_of(model, rows.rows)
+    ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
+    return rows, [id for id, label in ids if label is not None]
+
+
 @contextmanager
 def report_draft(data: str, given: Given) -> Iterator[Path | None]:
     """Where to write the page, if one is asked for. Enter it first, so that a bad path wastes no work."""
@@ -70,10 +99,10 @@ def report_draft(data: str, given: Given) -> Iterator[Path | None]:
     click.echo(f"Wrote the report to {click.format_filename(path)}", err=True)
 
 
-@command(Columns, StoreAt, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
+@command(Columns, StoreAt, Staging, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
 @click.argument("data")
 def train(data: str, given: Given) -> None:
-    """Fit, distil and calibrate a model, and make it live."""
+    """Fit, distil and calibrate a model, and make it live unless it is staged."""
     from stream_cp.api.training import Caller, train_and_promote
     from stream_cp.reports import evaluation_text as text
     from stream_cp.reports.evaluation import Trial, evaluate
@@ -85,7 +114,7 @@ def train(data: str, given: Given) -> None:
     # The warnings wait, so that the first line can be the one that matters most.
     warnings: list[str] = []
     try:
-        caller = Caller(warn=warnings.append, thorough=True)
+        caller = Caller(warn=warnings.append, thorough=True, file=data)
         bundle, trained = train_and_promote(read_table(data, given[TableFormat]), store, given, (), caller)
         if trained.guessing and not given[AsJson].json:
             warnings.remove(trained.guessing)
@@ -102,7 +131,11 @@ def train(data: str, given: Given) -> None:
     if given[AsJson].json:
         told = {"model": bundle.version, "warnings": trained.warnings, "manifest": bundle.manifest}
         return print_json(told | msgspec.structs.asdict(result))
-    say(f"Model {bundle.version} is live in {store.url}", "bold")
+    say(f"Model {bundle.version} is {'staged' if given[Staging].stage else 'live'} in {store.url}", "bold")
+    if given[Staging].stage:
+        say(
+            "It does not serve. Try it with `stream-cp models compare`, `shadow` or `canary`, and then `promote` it."
+        )
     text.print_schema(bundle.model.schema)
     text.print_training(bundle.manifest)
     say()
@@ -139,36 +172,20 @@ def predict(data: str, given: Given) -> None:
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
     """Measure coverage, set size and decisions on labelled rows."""
-    from stream_cp.api.training import labelled_rows, with_silence
-    from stream_cp.model.spelling import as_classes
+    from stream_cp.api.training import with_silence
     from stream_cp.reports import evaluation, evaluation_text
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
     from stream_cp.tables.files import read_table
-    from stream_cp.tables.suspicions import label_mismatch
 
     with report_draft(data, given) as draft:
         store = Store(given[StoreAt].store)
         bundle = store.choose(given[Version].model)
         decider = Predictor.of(bundle, given.only(Policy)).decider
-        table, columns = with_silence(read_table(data, given[TableFormat]), given), given[Columns]
-        rows = labelled_rows(table, given, bundle.model.schema)
-        if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
-            raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
-        rows = replace(rows, labels=as_classes(rows.labels, bundle.model.classes))
-        if mismatch := label_mismatch(rows.labels.tolist(), bundle.model.classes):
-            if set(rows.labels.tolist()).isdisjoint(bundle.model.classes):
-                raise UserError(mismatch)
-            log.warning("%s", mismatch)
-        _warn_of(bundle.model, rows.rows)
-        ids = zip(table.ids(columns.id), table.texts(str(columns.label)).tolist(), strict=True)
-        trial = evaluation.Trial.run(
-            bundle.model,
-            _exact(store, bundle, rows.rows),
-            decider,
-            rows,
-            [id for id, label in ids if label is not None],
+        rows, ids = rows_to_judge(
+            with_silence(read_table(data, given[TableFormat]), given), given, bundle.model
         )
+        trial = evaluation.Trial.run(bundle.model, _exact(store, bundle, rows.rows), decider, rows, ids)
         result = evaluation.evaluate(trial)
         if given[AsJson].json:
             print_json({"model": bundle.version} | msgspec.structs.asdict(result))
@@ -202,7 +219,7 @@ def calibrate(data: str, given: Given) -> None:
     from stream_cp.tables.files import read_table
 
     store = Store(given[StoreAt].store)
-    bundle = calibrate_logged(read_table(data, given[TableFormat]), store, given)
+    bundle = calibrate_logged(read_table(data, given[TableFormat]), store, given, data)
     say(
         f"Calibration {bundle.version}, from {sum(bundle.model.calibration.rows):,} rows, is live in {store.url}"
     )

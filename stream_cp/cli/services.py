@@ -20,22 +20,34 @@ from stream_cp.ops.supervisor import StoppedAtWork, supervise
 from stream_cp.ops.topic_watch import TopicWatch
 from stream_cp.ops.topics import ensure_topics, needed_topics
 from stream_cp.ops.web import Routes
-from stream_cp.settings.commands import AsJson, MonitorState, OptionalStore, Process, Staleness, StoreAt
+from stream_cp.settings.commands import (
+    AsJson,
+    MonitorState,
+    OptionalStore,
+    Process,
+    Serving,
+    Staleness,
+    StoreAt,
+)
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelFormat, Monitoring, OwnScoring
-from stream_cp.settings.pipeline import Pipeline
+from stream_cp.settings.pipeline import Pipeline, Topics
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Delivery, EventFormat, Output
 from stream_cp.settings.tracking import Tracking
 from stream_cp.store.store import Store
-from stream_cp.transports.base import Transport
+from stream_cp.transports.base import GroupTransport, Transport
 from stream_cp.transports.connect import connect
+from stream_cp.transports.local import LocalTransport
 
 if TYPE_CHECKING:
     from stream_cp.ops.metrics import Readings
+    from stream_cp.services.monitor.database import Database
+    from stream_cp.services.monitor.runner import MonitorRunner
+    from stream_cp.services.monitor.service import MonitorService
 
 _SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
 _MONITOR = (LabelFormat, Monitoring, Tracking, MonitorState, Staleness, Registry)
@@ -56,81 +68,107 @@ def _score(given: Given) -> None:
     scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec)
     transport = _transport(given, "scorer")
     with (
-        _lifecycle(given, transport, "scorer") as lifecycle,
+        lifecycle_of(given, transport, "scorer") as lifecycle,
         _shown(given, "scorer", lifecycle, lambda: of_scorer(scorer), {}),
     ):
         run_scorer(scorer, live, transport, pipeline, given[Delivery], lifecycle)
 
 
 def _monitor(given: Given) -> None:
+    if given[OptionalStore].store is None and not given[OwnScoring].own_scorer:
+        raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
+    jobs = ("monitor", "own scorer") if given[OwnScoring].own_scorer else ("monitor",)
+    open_monitor = _monitor_opener(given)
+    transport = _transport(given, *jobs)
+    with (
+        lifecycle_of(given, transport, *jobs) as lifecycle,
+        monitoring(given, transport, lifecycle, open_monitor=open_monitor) as (runner, routes, readings),
+        _shown(given, "monitor", lifecycle, readings, routes),
+    ):
+        runner.run()
+
+
+def _monitor_opener(given: Given) -> "Callable[[Database], MonitorService]":
+    """It checks the settings, so call it before anything is created."""
     from stream_cp.cli.wire import monitor_codec
+    from stream_cp.messages.labels import LabelReader
+    from stream_cp.services.monitor.own_scorer import OwnScorer
+    from stream_cp.services.monitor.service import MonitorService
+
+    store, codec, own = _optional_store(given), monitor_codec(given), given[OwnScoring]
+    labels, scorer = (
+        LabelReader(given[LabelFormat], codec),
+        OwnScorer(store, own, codec) if own.own_scorer else None,
+    )
+    topics, settings, tracking = given[Pipeline].topics, given[Monitoring], given[Tracking]
+    return lambda database: MonitorService(database, store, topics, settings, tracking, labels, scorer)
+
+
+@contextmanager
+def monitoring(
+    given: Given,
+    transport: Transport,
+    lifecycle: Lifecycle,
+    inputs: Topics | None = None,
+    open_monitor: "Callable[[Database], MonitorService] | None" = None,
+) -> "Iterator[tuple[MonitorRunner, Routes, Callable[[], Readings]]]":
+    """A monitor to run, with its watchdog at work, its dashboard's routes and its metrics.
+
+    `inputs` names where events and labels come from, if that is not the pipeline's topics.
+    """
     from stream_cp.dashboard.history import History
     from stream_cp.dashboard.recorder import HistoryRecorder, dashboard_routes
     from stream_cp.dashboard.site import Present
-    from stream_cp.messages.labels import LabelReader
     from stream_cp.services.metrics import of_health, of_monitor
-    from stream_cp.services.monitor.own_scorer import OwnScorer
     from stream_cp.services.monitor.runner import MonitorRunner
-    from stream_cp.services.monitor.service import MonitorService
     from stream_cp.services.monitor.watchdog import Watchdog
 
-    pipeline, settings, own = given[Pipeline], given[Monitoring], given[OwnScoring]
-    if given[OptionalStore].store is None and not own.own_scorer:
-        raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
-    store = None if given[OptionalStore].store is None else Store(given[StoreAt].store)
-    codec = monitor_codec(given)
-    labels = LabelReader(given[LabelFormat], codec)
-    scorer = OwnScorer(store, own, codec) if own.own_scorer else None
-    jobs = ("monitor", "own scorer") if scorer else ("monitor",)
-    transport = _transport(given, *jobs)
-    with _lifecycle(given, transport, *jobs) as lifecycle:
-        runner = MonitorRunner(
-            lambda database: MonitorService(
-                database, store, pipeline.topics, settings, given[Tracking], labels, scorer
-            ),
-            settings,
-            Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
-            transport,
-            pipeline,
-            lifecycle,
-            own.own_scorer,
-        )
-        watchdog, past = (
-            Watchdog(runner, store, given[Staleness].stale_after),
-            runner.path.with_suffix(".history"),
-        )
-        history = History.load(past)
+    pipeline, store = given[Pipeline], _optional_store(given)
+    path, own_scorer = (
+        Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
+        given[OwnScoring].own_scorer,
+    )
+    open_monitor = open_monitor or _monitor_opener(given)
+    runner = MonitorRunner(open_monitor, given[Monitoring], path, transport, pipeline, lifecycle, own_scorer)
+    watchdog, past = (
+        Watchdog(runner, store, given[Staleness].stale_after, inputs),
+        path.with_suffix(".history"),
+    )
+    history = History.load(past)
 
-        def present() -> Present:
-            shown = runner.snapshot
-            return Present(
-                lifecycle.role, shown.status if shown else None, watchdog.health(), pipeline.topics
-            )
+    def present() -> Present:
+        shown, seen = runner.snapshot, watchdog.store
+        releases = (seen.trial, seen.scorers) if seen else (None, ())
+        status = shown.status if shown else None
+        return Present(lifecycle.role, status, watchdog.health(), inputs or pipeline.topics, *releases)
 
-        def readings() -> "Readings":
-            yield from of_monitor(runner.snapshot)
-            if lifecycle.role != "standby":
-                yield from of_health(watchdog.health())
+    def readings() -> "Readings":
+        yield from of_monitor(runner.snapshot)
+        if lifecycle.role != "standby":
+            yield from of_health(watchdog.health())
 
-        with (
-            _shown(given, "monitor", lifecycle, readings, dashboard_routes(pipeline.name, present, history)),
-            watchdog.running(),
-            HistoryRecorder(history, past, runner, store).kept()
-            if given[Process].http_port
-            else nullcontext(),
-        ):
-            runner.run()
+    has_dashboard = given[Process].http_port or inputs
+    with (
+        watchdog.running(),
+        HistoryRecorder(history, past, runner, store).kept() if has_dashboard else nullcontext(),
+    ):
+        yield runner, dashboard_routes(pipeline.name, present, history), readings
 
 
-def _recalibrate(given: Given) -> None:
+def run_recalibrate(given: Given, *, alone: bool = False) -> None:
+    """`alone` means that there is no broker."""
     from stream_cp.services.metrics import of_recalibrator
     from stream_cp.services.recalibrator.runner import RepairCounts, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
     pipeline, settings, store = given[Pipeline], given[Repair], Store(given[StoreAt].store)
-    transport, repairs = _transport(given, "recalibrator"), RepairCounts()
+    logs.configure(given[Process].log_format, "recalibrator")
+    transport, repairs = (
+        local_transport(given) if alone else _transport(given, "recalibrator"),
+        RepairCounts(),
+    )
     with (
-        _lifecycle(given, transport, "recalibrator") as lifecycle,
+        lifecycle_of(given, transport, "recalibrator") as lifecycle,
         _shown(given, "recalibrator", lifecycle, lambda: of_recalibrator(repairs), {}),
     ):
         run_recalibrator(
@@ -144,7 +182,11 @@ def _require_model(given: Given) -> None:
         Store(url).live()
 
 
-def _transport(given: Given, *services: str) -> Transport:
+def _optional_store(given: Given) -> Store | None:
+    return None if given[OptionalStore].store is None else Store(given[StoreAt].store)
+
+
+def _transport(given: Given, *services: str) -> GroupTransport:
     logs.configure(
         given[Process].log_format, "run" if "scorer" in services and len(services) > 1 else services[0]
     )
@@ -153,8 +195,13 @@ def _transport(given: Given, *services: str) -> Transport:
     return transport
 
 
+def local_transport(given: Given) -> LocalTransport:
+    """The topics of a pipeline that has no broker."""
+    return LocalTransport(Path(given[MonitorState].state, f"{given[Pipeline].name}.topics"))
+
+
 @contextmanager
-def _lifecycle(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifecycle]:
+def lifecycle_of(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifecycle]:
     """A lifecycle that follows the service's topics, and that a signal stops."""
     pipeline = given[Pipeline]
     watch = TopicWatch(transport, needed_topics(pipeline, *jobs), create=pipeline.create_topics)
@@ -170,8 +217,8 @@ def _lifecycle(given: Given, transport: Transport, *jobs: str) -> Iterator[Lifec
         signal.signal(number, stop)
     try:
         # The matrices are small: more threads would only spin, and take the cores that other scorers need.
-        with threadpool_limits(1), watch.running() as thread:
-            lifecycle.depends_on(thread)
+        with threadpool_limits(1), watch.running() if jobs else nullcontext() as thread:
+            lifecycle.depends_on(*filter(None, [thread]))
             yield lifecycle
     except UserError as error:
         if lifecycle.has_started:
@@ -204,7 +251,7 @@ def monitor(given: Given) -> None:
 def recalibrate(given: Given) -> None:
     """Repair the live model when the monitor asks."""
     _require_model(given)
-    _recalibrate(given)
+    run_recalibrate(given)
 
 
 @command(*_RUN)
@@ -217,7 +264,7 @@ def run(given: Given) -> None:
     _transport(given, "scorer", "monitor", "recalibrator")
     port, services = (
         given[Process].http_port,
-        {"monitor": _monitor, "scorer": _score, "recalibrator": _recalibrate},
+        {"monitor": _monitor, "scorer": _score, "recalibrator": run_recalibrate},
     )
     supervise(
         {
@@ -225,6 +272,35 @@ def run(given: Given) -> None:
             for place, (name, service) in enumerate(services.items())
         }
     )
+
+
+@command(
+    *(
+        StoreAt,
+        Policy,
+        EventFormat,
+        Output,
+        Monitoring,
+        Tracking,
+        MonitorState,
+        Staleness,
+        Repair,
+        *_EVERY,
+        Serving,
+    ),
+    without=("envelope", "event_filter", "events_topic", "predictions_topic"),
+)
+def serve(given: Given) -> None:
+    """Score events over HTTP, and take their labels.
+
+    With --bootstrap-servers, it is one more scorer of that pipeline. Without, it runs the whole loop by itself, and
+    keeps its state in --state. Only then do the settings for labels, tracking and repair apply.
+    """
+    try:
+        from stream_cp.cli import serving
+    except ModuleNotFoundError as error:
+        raise UserError(f"serve needs the extra stream-cp[serve]: {error}") from None
+    serving.serve(given)
 
 
 @command(*_RUN, AsJson)
@@ -239,4 +315,4 @@ def check(given: Given) -> None:
         sys.exit(1)
 
 
-COMMANDS = (score, monitor, recalibrate, run, check)
+COMMANDS = (score, monitor, recalibrate, run, serve, check)

@@ -1,4 +1,4 @@
-"""The commands that turn a file into a stream: `demo`, `replay` and `send`; and `dead-letters` and `schema`."""
+"""The commands for streams: `demo`, `replay`, `send`, `explain`, `dead-letters` and `schema`."""
 
 import json
 
@@ -9,6 +9,7 @@ from stream_cp.messages import schemas
 from stream_cp.settings.commands import (
     AsJson,
     Demo,
+    MonitorState,
     OptionalStore,
     OutputFile,
     OwnTeacher,
@@ -18,7 +19,7 @@ from stream_cp.settings.commands import (
 )
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
-from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.labels import LabelFormat, Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
@@ -63,6 +64,26 @@ def send(data: str, given: Given) -> None:
     sending.send_file(data, given)
 
 
+@command(
+    *(OptionalStore, MonitorState, AsJson, LabelFormat, Monitoring, Pipeline, Connection, Registry),
+    without=(
+        *(name for name in Monitoring.__struct_fields__ if name not in ("join", "label_map")),
+        "create_topics",
+        "partitions",
+    ),
+)
+@click.argument("id")
+def explain(id: str, given: Given) -> None:
+    """Show what was answered for an event, by which model and thresholds, and its label and outcome.
+
+    It reads the pipeline's topics: from --bootstrap-servers, or else from the --state of a `serve` that has no broker.
+    With --store, it also shows the event's features.
+    """
+    from stream_cp.cli import explaining
+
+    explaining.explain_event(id, given)
+
+
 @command(SchemaLanguage)
 @click.argument("message", type=click.Choice(list(schemas.MESSAGES)))
 def schema(message: str, given: Given) -> None:
@@ -94,4 +115,4 @@ def _resend(given: Given) -> None:
 dead_letters.add_command(_list)
 dead_letters.add_command(_resend)
 
-COMMANDS = (demo, replay, send, dead_letters, schema)
+COMMANDS = (demo, replay, send, explain, dead_letters, schema)

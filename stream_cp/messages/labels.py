@@ -14,6 +14,7 @@ from stream_cp.messages.filters import Filter
 from stream_cp.messages.locations import Location
 from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, field
 from stream_cp.settings.labels import LabelFormat
+from stream_cp.settings.pipeline import Topics
 from stream_cp.transports.base import Record
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
@@ -25,6 +26,11 @@ class _Usual(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Usual).decode
+
+
+def label_record(topics: Topics, id: str, label: str, time: float | None = None) -> Record:
+    """In the usual shape. The key keeps an event's corrections in order."""
+    return Record(topics.labels, msgspec.json.encode({"id": id, "label": label}), id.encode(), time=time)
 
 
 class ReadLabels(NamedTuple):

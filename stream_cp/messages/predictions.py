@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
-from stream_cp.adapt.predictor import Answers, Predictor
+from stream_cp.adapt.predictor import Answers
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.messages.per_class import PerClassWriter
-from stream_cp.model.decider import Verdicts
+from stream_cp.model.decider import Decider, Verdicts
 from stream_cp.model.draws import audited
 from stream_cp.settings.scoring import Output
 
@@ -39,10 +39,19 @@ encode = msgspec.json.Encoder().encode
 encode_lines = msgspec.json.Encoder().encode_lines
 
 
+class Answerer(Protocol):
+    """What a prediction says of the model that made it."""
+
+    @property
+    def version(self) -> str: ...
+    @property
+    def decider(self) -> Decider: ...
+
+
 class PredictionWriter:
     """With `only_json`, the predictions hold ready-made JSON, and are fit for `encode` alone."""
 
-    def __init__(self, predictor: Predictor, output: Output, *, only_json: bool = False) -> None:
+    def __init__(self, predictor: Answerer, output: Output, *, only_json: bool = False) -> None:
         decider = predictor.decider
         self._version, self._policy, self._output = predictor.version, decider.policy, output
         self._classes = np.array(decider.classes, dtype=object)

@@ -24,6 +24,18 @@ Step = Literal["train", "calibrate", "seal", "distil", "refresh", "refit"]
 """What made a model. In this and other released values, `seal` means a new calibration table."""
 
 
+class Data(msgspec.Struct, frozen=True):
+    """Labelled rows that a model was made from."""
+
+    name: str
+    rows: int
+    sha256: str
+    of: Literal["file", "values", "labels"]
+    """What was hashed: a file's bytes, the values of rows that were in no file, or each event's id and label."""
+    period: tuple[float, float] | None = None
+    """The times of the first and the last event."""
+
+
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     """What the maker of a model says of it."""
 
@@ -40,6 +52,12 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     teacher_in: str | None = None
     """The version whose folder holds this model's teacher, if any. The store fills it for a new teacher."""
     quality: dict[str, Any] = {}
+    data: Data | None = None
+    """Early bundles have none."""
+    calibration_data: Data | None = None
+    """The rows that the user gave to calibrate on, if any."""
+    settings: dict[str, Any] = {}
+    """Every setting that the user gave for the training that this model descends from."""
 
 
 class Manifest(Provenance, frozen=True, kw_only=True):

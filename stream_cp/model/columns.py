@@ -14,25 +14,37 @@ T = TypeVar("T")
 _PLAIN_TYPES = frozenset({"|b1", "<i2", "<i4", "<i8", "<u4", "<f4", "<f8"})
 
 
-class Columns(msgspec.Struct, frozen=True):
-    """A struct whose array fields all have one row an event. Its other fields hold for every row."""
-
-    ids: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.ids)
+class Batch(msgspec.Struct, frozen=True):
+    """A struct whose arrays, and inner batches, all have one row an event. Its other fields hold for every row."""
 
     def __getitem__(self, which: slice | Ints | Bools) -> Self:
         fields = msgspec.structs.astuple(self)
-        return type(self)(*(field[which] if isinstance(field, np.ndarray) else field for field in fields))
+        return type(self)(*(field[which] if isinstance(field, _BY_ROW) else field for field in fields))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """The rows of all parts, under the last part's other fields."""
         if len(parts) == 1:
             return parts[0]
-        fields = zip(*map(msgspec.structs.astuple, parts), strict=True)
-        return cls(*(np.concatenate(f) if isinstance(f[0], np.ndarray) else f[-1] for f in fields))
+        return cls(*map(_joined, zip(*map(msgspec.structs.astuple, parts), strict=True)))
+
+
+class Columns(Batch, frozen=True):
+    """A batch of events that have ids."""
+
+    ids: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+_BY_ROW = np.ndarray, Batch
+
+
+def _joined(values: Sequence[Any]) -> Any:
+    if isinstance(last := values[-1], Batch):
+        return last.concatenate(values)
+    return np.concatenate(values) if isinstance(last, np.ndarray) else last
 
 
 def _flatten(array: np.ndarray) -> tuple[str, tuple[int, ...], Any]:

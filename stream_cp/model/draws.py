@@ -15,6 +15,7 @@ class Salt(IntEnum):
     SCORE = 0x5C0E_9A17
     SAMPLE = 0x5A3F_1E42
     AUDIT = 0xA0D1_7B63
+    CANARY = 0xCA9A_2715
 
 
 def hashes(ids: Sequence[str], salt: Salt) -> Ints:

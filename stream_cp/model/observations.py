@@ -6,8 +6,10 @@ name there. P-values are in whole millionths.
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from stream_cp.model.columns import Columns
+from stream_cp.model.columns import Batch, Columns
+from stream_cp.model.trial import Trial
 from stream_cp.settings.policy import Policy
 
 
@@ -20,10 +22,30 @@ class Source(Struct, frozen=True):
     classes: tuple[str, ...]
     policy: Policy
     audit_share: float = 0.0
+    thresholds: tuple[float, ...] = ()
+    """The largest score that got a class into a set: one for all classes, or under Mondrian one for each."""
+
+
+class CandidateAnswers(Batch, frozen=True):
+    """What a candidate on trial made of the same events. The columns that `Observations` has too mean the same."""
+
+    trial: Trial
+    source: Source
+    cause: str
+    """Why it could not score an event, if there was one."""
+    scores: np.ndarray
+    calibrated: np.ndarray
+    p: np.ndarray
+    top: np.ndarray
+    decision: np.ndarray
+    scored: np.ndarray
+    """False for an event that it could not score. The other columns are then 0."""
+    answered: np.ndarray
+    """Whether the event got this answer, and not the live model's."""
 
 
 class Observations(Columns, frozen=True):
-    """Events from one source, with the answers that they were given."""
+    """Events from one source, with the live model's answers."""
 
     source: Source
     share: float
@@ -44,11 +66,18 @@ class Observations(Columns, frozen=True):
     """The scorer's own time, or 0 if that is not known. After a backlog or a backfill it is far past `times`."""
     skew: float = 0.0
     """The seconds by which the clock that stamped some of these events seemed to be ahead, or below 0 behind."""
+    candidate: CandidateAnswers | None = None
 
     @property
     def kind(self) -> object:
         """Equal for batches that can be concatenated."""
-        return self.source, self.numbers.shape[1], self.categories.shape[1]
+        tried = self.candidate and (self.candidate.trial, self.candidate.source, self.candidate.cause)
+        return self.source, self.numbers.shape[1], self.categories.shape[1], tried
+
+    def of_candidate(self) -> "Observations":
+        """The same events, with the candidate's answers in place of the live model's."""
+        names = "source", "scores", "calibrated", "p", "top", "decision"
+        return replace(self, **{name: getattr(self.candidate, name) for name in names}, candidate=None)
 
 
 class Outcomes(Columns, frozen=True):

@@ -71,7 +71,7 @@ class Lifecycle:
     def ready(self) -> bool:
         return self.role in ("standby", "active") and not self.stopping.is_set() and not self.missing_topics
 
-    def become(self, role: str, reader: Reader) -> None:
+    def become(self, role: str, reader: Reader | None) -> None:
         """The role holds while `reader` is in touch with the broker: an idle service sends nothing that could fail."""
         self._reader, self.has_started = reader, True
         if role != self._role:

@@ -16,6 +16,7 @@ from stream_cp.errors import UserError
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.model import Model
 from stream_cp.settings.repair import Repair
+from stream_cp.store import fingerprint
 from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
 
@@ -161,7 +162,7 @@ class Repairs:
         assert self._live is not None
         assert isinstance(result.model, Model)
         self._store.check_reachable()
-        parent = self._live[1].manifest
+        parent, span = self._live[1].manifest, self.repairer.window.span()
         provenance = msgspec.structs.replace(
             parent,
             step=result.step,
@@ -169,6 +170,8 @@ class Repairs:
             reason=result.reason,
             guarantee=result.guarantee,
             quality=result.quality,
+            data=fingerprint.of_events(span.ids, span.labels, span.times),
+            calibration_data=None,
             teacher_in=None if result.step == "refit" else parent.teacher_in,
         )
         return self._store.add(result.model, provenance, result.teacher)
@@ -176,7 +179,10 @@ class Repairs:
     def _move(self, bundle: Bundle, fallback: str | None, reason: str) -> bool:
         """Makes a model live, unless somebody else has moved the pointer since it was last read."""
         assert self._live is not None
-        if pointer := self._store.move(self._live[0], bundle.version, fallback=fallback, reason=reason):
+        old = self._live[0]
+        if pointer := self._store.move(
+            old, bundle.version, fallback=fallback, reason=reason, by="recalibrator", trial=old.trial
+        ):
             self._live = pointer, bundle
         else:
             log.info("model %s stays in the store: somebody else moved the live pointer", bundle.version)

@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 from stream_cp.errors import UserError
+from stream_cp.transports.background import Background
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +70,28 @@ def _ending(code: int) -> str:
 
 def supervise(services: Mapping[str, Callable[[], None]]) -> None:
     """Returns after SIGTERM or SIGINT, once every service has stopped. Each function must be importable."""
-    children, signals = [_Child(name, run) for name, run in services.items()], list[int]()
+    signals = list[int]()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
+    _tend(services, lambda: bool(signals))
+
+
+@contextmanager
+def supervising(services: Mapping[str, Callable[[], None]]) -> Iterator[Background]:
+    """The same from a thread, for a process that has work of its own. The services stop when the block ends."""
+    ended = threading.Event()
+    thread = Background("supervisor", lambda _: _tend(services, ended.is_set))
     try:
-        while not signals:
+        yield thread
+    finally:
+        ended.set()
+        thread.wait(None)
+
+
+def _tend(services: Mapping[str, Callable[[], None]], should_stop: Callable[[], bool]) -> None:
+    children = [_Child(name, run) for name, run in services.items()]
+    try:
+        while not should_stop():
             for child in children:
                 child.tend(time.monotonic())
             time.sleep(_LOOK_SECONDS)

@@ -37,6 +37,18 @@ def telemetry(
     routes: Routes,
 ) -> Iterator[None]:
     """`read` and `routes` are the service's own, beside those that every service has."""
+    with reporting(process, pipeline, service, lifecycle, read) as common, ExitStack() as stack:
+        if process.http_port:
+            address = stack.enter_context(serving(process.http_host, process.http_port, {**common, **routes}))
+            logging.getLogger("stream_cp").info("serving %s", address)
+        yield
+
+
+@contextmanager
+def reporting(
+    process: Process, pipeline: str, service: str, lifecycle: Lifecycle, read: Callable[[], Readings]
+) -> Iterator[Routes]:
+    """Posts the alerts that are logged within, and gives the routes that every service has."""
     with ExitStack() as stack:
         url = webhook_url(process.webhook_url_file)
         webhook = (
@@ -52,8 +64,4 @@ def telemetry(
             yield from of_any_service(lifecycle, alerts.counts, webhook.counts if webhook else Counter())
             yield from read()
 
-        if process.http_port:
-            every = {**health_routes(lifecycle), **metrics_routes(pipeline, service, readings), **routes}
-            address = stack.enter_context(serving(process.http_host, process.http_port, every))
-            logger.info("serving %s", address)
-        yield
+        yield {**health_routes(lifecycle), **metrics_routes(pipeline, service, readings)}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from stream_cp.errors import UserError
 from stream_cp.transports.background import Background
-from stream_cp.transports.base import MAX_RECORD_BYTES, Admin, Interrupted, Topic, Transport
+from stream_cp.transports.base import MAX_RECORD_BYTES, Inspector, Interrupted, Topic, Transport
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class TopicWatch:
                     self._create_again()
                     stopping.wait(_LOOK_SECONDS)
 
-    def _look(self, admin: Admin, *, read_limits: bool = False) -> None:
+    def _look(self, admin: Inspector, *, read_limits: bool = False) -> None:
         with self._looking:
             names, old, now = [topic.name for topic in self._topics], self.state, time.monotonic()
             found = {name: topic.id for name, topic in admin.describe(names).items()}

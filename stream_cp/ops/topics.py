@@ -6,6 +6,7 @@ from stream_cp.transports.base import Topic, Transport
 
 _JOBS = {
     "scorer": ("events", "predictions", "dead_letters", "alerts", "observations", "control"),
+    "caller": ("alerts", "observations", "control", "labels"),
     "own scorer": ("predictions",),
     "monitor": ("labels", "dead_letters", "alerts", "observations", "examples", "control"),
     "recalibrator": ("alerts", "examples", "control"),

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from stream_cp.services.monitor.problems import Health
     from stream_cp.services.monitor.runner import Snapshot
     from stream_cp.services.recalibrator.runner import RepairCounts
+    from stream_cp.services.scorer.link import Link
+    from stream_cp.services.scorer.responder import Responder
     from stream_cp.services.scorer.service import Scorer
 
 MOST_CLASSES = 50
@@ -19,20 +21,37 @@ _LABEL_FATES = ("joined", "corrected", "repeated", "past_horizon", "unmatched", 
 
 
 def of_scorer(scorer: "Scorer") -> Readings:
-    counts = scorer.counts
+    yield from _of_answers(scorer)
+    yield _dead_letters(scorer.counts["dead_letters"])
+    yield _skipped(scorer.skipped)
+    yield _lag(scorer.lag)
+
+
+def of_server(responder: "Responder", link: "Link", responses: Counter[str]) -> Readings:
+    yield from _of_answers(responder)
+    by_status = each(responses, ("200", "400", "401", "408", "413", "415", "422", "429", "503"))
+    yield Reading("http_responses_total", "Responses to events and labels.", by_status, "status")
+    yield Reading("reporting", "1 while answers reach the monitor's topics.", link.fault is None)
+    yield Reading("reported_total", "Answers that were sent to the monitor.", link.counts["reported"])
+    yield Reading(
+        "unreported_total", "Answers that the monitor will never hear of.", link.counts["unreported"]
+    )
+
+
+def _of_answers(responder: "Responder") -> Readings:
+    counts = responder.counts
     yield Reading("events_total", "Events read.", counts["events"])
     yield Reading("batches_total", "Micro-batches scored.", counts["batches"])
-    yield _dead_letters(counts["dead_letters"])
-    yield _skipped(scorer.skipped)
     yield Reading("reviews_total", "Decisions to abstain or review.", counts["reviews"])
     yield Reading("missing_values_total", "Feature values that were missing.", counts["missing_values"])
     yield Reading("unseen_categories_total", "Categories new to the model.", counts["unseen_categories"])
     yield Reading("model_swaps_total", "Models swapped in.", counts["swaps"])
-    # As a label, each new version would be a new series.
     yield Reading(
-        "model_number", "The number of the model that serves.", int(scorer.predictor.version.split("-")[0])
+        "candidate_failures_total", "Events that a candidate could not score.", counts["candidate_failures"]
     )
-    yield _lag(scorer.lag)
+    # As a label, each new version would be a new series.
+    number = int(responder.predictor.version.split("-")[0])
+    yield Reading("model_number", "The number of the model that serves.", number)
 
 
 def of_monitor(snapshot: "Snapshot | None") -> Readings:

@@ -37,6 +37,29 @@ class Pinning(Settings, frozen=True):
     pin: Annotated[bool, Meta(description="Keep the recalibrator from replacing it.")] = True
 
 
+class Staging(Settings, frozen=True):
+    """Model store"""
+
+    stage: Annotated[bool, Meta(description="Store the model, and leave the live one alone.")] = False
+
+
+class Reason(Settings, frozen=True):
+    """Model store"""
+
+    reason: Annotated[
+        Annotated[str, Meta(max_length=1000)] | None,
+        Meta(description="Why, in your own words, for the history."),
+    ] = None
+
+
+class Canary(Settings, frozen=True):
+    """Model store"""
+
+    share: Annotated[float, Meta(gt=0, le=1, description="The share of events that the canary answers.")] = (
+        0.05
+    )
+
+
 class OwnTeacher(Settings, frozen=True):
     """Training"""
 
@@ -138,6 +161,16 @@ class Process(Settings, frozen=True):
     webhook_format: Annotated[
         WebhookFormat, Meta(description="What to post: the alert's fields, or a card for that chat service.")
     ] = "json"
+
+
+class Serving(Settings, frozen=True):
+    """Process"""
+
+    http_port: Annotated[Port, Meta(description="The port of every route.")] = 8000
+    http_token_file: Annotated[
+        str | None,
+        Meta(description="A file with a token that requests must bear. Or set STREAM_CP_HTTP_TOKEN."),
+    ] = None
 
 
 class MonitorState(Settings, frozen=True):

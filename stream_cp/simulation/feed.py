@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from stream_cp.messages.labels import label_record
 from stream_cp.settings.pipeline import Topics
-from stream_cp.simulation.stream import Stream, label_record
+from stream_cp.simulation.stream import Stream
 from stream_cp.transports.base import Record, Writer
 
 _BATCHES_PER_SECOND = 100

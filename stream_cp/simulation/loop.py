@@ -11,6 +11,7 @@ import msgspec
 from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.feedback import FindModel
 from stream_cp.adapt.handover import Control
+from stream_cp.adapt.lineup import LineupAnswers
 from stream_cp.adapt.monitor import Monitor, MonitorState
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.predictor import Answers, Predictor
@@ -137,8 +138,8 @@ class Loop:
         self._sql.close()
 
     def _observed(self, answers: Answers, times: Floats) -> list[Observations]:
-        source = self.predictor.source(answers.revision, self._settings.output.audit_share)
-        observations = answers.observations(source, times, self._control.share)
+        answered = LineupAnswers(self.predictor, answers, None)
+        observations = answered.observations(times, self._control.share, self._settings.output.audit_share)
         return [observations] if observations else []
 
     def _find(self, calibration: str, versions: Sequence[str]) -> ModelInfo | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_cp.join.join import Labels
 from stream_cp.maths.arrays import Floats, Texts
+from stream_cp.messages.labels import label_record
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.settings.pipeline import Topics
 from stream_cp.tables.features import feature_records
@@ -21,10 +22,6 @@ def event_records(topics: Topics, schema: Schema, rows: Rows, ids: Sequence[str]
     return [
         Record(topics.events, _encode({"id": id, "features": named}), id.encode()) for id, named in features
     ]
-
-
-def label_record(topics: Topics, id: str, label: str, time: float | None = None) -> Record:
-    return Record(topics.labels, _encode({"id": id, "label": label}), id.encode(), time=time)
 
 
 @dataclass(frozen=True)

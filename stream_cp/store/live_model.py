@@ -1,13 +1,19 @@
-"""The model that serves, kept in step with the store's live pointer."""
+"""The model that serves, and any candidate on trial, kept in step with the store's live pointer."""
 
 import logging
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.lineup import Candidate, Lineup
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.errors import UserError
+from stream_cp.store.fleet import FleetMember, Serving
+from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
+from stream_cp.transports.background import Background
 
 log = logging.getLogger(__name__)
 
@@ -16,12 +22,13 @@ class Refusal(NamedTuple):
     version: str
     """The version that should serve. It is empty if the pointer itself cannot be read."""
     cause: str
+    on_trial: bool = False
 
 
 class LiveModel:
     """`overrides` are the decision settings that the user gave. A swap is checked against them as a start is.
 
-    `follow` may run in a thread of its own: it only ever replaces `predictor` and `refusal` whole.
+    `follow` may run in a thread of its own: it only ever replaces `lineup` and `refusal` whole.
     """
 
     def __init__(self, store: Store, overrides: Mapping[str, Any] | None = None) -> None:
@@ -29,8 +36,8 @@ class LiveModel:
         self.poll_seconds = store.poll_seconds
         self.refusal: Refusal | None = None
         self._reported: Refusal | None = None
-        self._unfit: Refusal | None = None
-        """The last model that loaded and did not fit. Bundles never change, so it is not loaded again."""
+        self._unfit: dict[str, str] = {}
+        """The models that loaded and did not fit, with the cause. Bundles never change, so none is loaded again."""
         pointer = store.live()
         try:
             bundle = store.load(pointer.version)
@@ -38,18 +45,43 @@ class LiveModel:
             if pointer.fallback is None:
                 raise
             bundle, self.refusal = store.load(pointer.fallback), Refusal(pointer.version, str(error))
-        self.predictor = Predictor.of(bundle, self._overrides)
+        self.lineup = Lineup(Predictor.of(bundle, self._overrides))
+        if self.refusal is None:
+            self._take(pointer)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.lineup.live
 
     def follow(self) -> None:
-        """Swaps in the live model. Whatever goes wrong, the present model keeps serving."""
-        version = ""
+        """Swaps in the live model and the candidate. Whatever goes wrong, the present model keeps serving."""
         try:
             if (pointer := self._store.pointer()) is None:
                 raise FileNotFoundError(f"the model store {self._store.url} is away, or has been emptied")
-            version = pointer.version
-            self.refusal = None if version == self.predictor.version else self._swap(version)
         except (UserError, OSError) as error:
-            self.refusal = Refusal(version, str(error))
+            self.refusal = Refusal("", str(error))
+        else:
+            self._take(pointer)
+
+    @contextmanager
+    def following(self, kind: str, pipeline: str) -> Iterator[Background]:
+        """Follows from a thread, so that a slow store holds up no event, and says in the store what it serves."""
+
+        def follow(stopping: threading.Event) -> None:
+            with closing(FleetMember(self._store.fleet, kind, pipeline)) as member:
+                while not stopping.is_set():
+                    self.follow()
+                    (live, candidate), refusal = self.lineup, self.refusal
+                    if refusal is None or refusal.version:
+                        trial = candidate.trial if candidate else None
+                        member.report(Serving(live.version, trial, refusal.cause if refusal else None))
+                    stopping.wait(self.poll_seconds)
+
+        thread = Background("follow-store", follow)
+        try:
+            yield thread
+        finally:
+            thread.stop()
 
     def alerts(self, now: float) -> list[Alert]:
         """An alert for a refusal that has not been reported yet."""
@@ -57,8 +89,9 @@ class LiveModel:
         self._reported = refusal
         if refusal is None or refusal == reported:
             return []
+        undo = "withdraw" if refusal.on_trial else "rollback"
         remedy = (
-            "Mend the cause, or run `stream-cp models rollback`."
+            f"Mend the cause, or run `stream-cp models {undo}`."
             if refusal.version
             else "Bring the store back."
         )
@@ -68,30 +101,38 @@ class LiveModel:
             kind="model-refused",
             model=refusal.version or None,
             seen=refusal.cause,
-            expected="a whole bundle that takes the same features and fits the decision settings",
+            expected="a whole bundle that fits the decision settings",
             action=f"Model {self.predictor.version} serves instead. {remedy}",
         )
         return [alert]
 
-    def _swap(self, version: str) -> Refusal | None:
-        if self._unfit and self._unfit.version == version:
-            return self._unfit
-        bundle = self._store.load(version)
+    def _take(self, pointer: Pointer) -> None:
+        live, candidate, refusal = self.predictor, None, None
         try:
-            _check_features(self.predictor, predictor := Predictor.of(bundle, self._overrides))
-        except UserError as error:
-            self._unfit = Refusal(version, f"model {version} cannot serve: {error}")
-            return self._unfit
-        self.predictor = predictor
-        log.info("model %s is live", version)
-        return None
+            live = self._predictor(pointer.version)
+        except (UserError, OSError) as error:
+            refusal = Refusal(pointer.version, str(error))
+        if trial := pointer.trial:
+            try:
+                candidate = Candidate(trial, self._predictor(trial.version))
+            except (UserError, OSError) as error:
+                refusal = refusal or Refusal(trial.version, str(error), on_trial=True)
+        if live is not self.predictor:
+            log.info("model %s is live", live.version)
+        if candidate and candidate != self.lineup.candidate:
+            log.info("model %s runs as a %s", candidate.trial.version, candidate.trial)
+        if (live, candidate) != self.lineup:
+            self.lineup = Lineup(live, candidate)
+        self.refusal = refusal
 
-
-def _check_features(serving: Predictor, candidate: Predictor) -> None:
-    old, new = serving.model.schema.features, candidate.model.schema.features
-    if old != new:
-        changed = sorted({feature.name for feature in set(old) ^ set(new)}) or ["their order"]
-        raise UserError(
-            f"it takes other features than model {serving.version} ({', '.join(changed[:5])}); "
-            "restart the scorers once the events match it"
-        )
+    def _predictor(self, version: str) -> Predictor:
+        for loaded in self.lineup.predictors:
+            if loaded.version == version:
+                return loaded
+        if version not in self._unfit:
+            bundle = self._store.load(version)
+            try:
+                return Predictor.of(bundle, self._overrides)
+            except UserError as error:
+                self._unfit[version] = f"model {version} cannot serve: {error}"
+        raise UserError(self._unfit[version])

@@ -5,11 +5,14 @@ can create a file exclusively. The highest number is in force, and the rest are 
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
 from stream_cp.errors import UserError
+from stream_cp.model.trial import Trial
+from stream_cp.store.archive import BLOCK, Archive
 from stream_cp.store.files import Files
 
 KEPT_MOVES = 200
@@ -25,6 +28,9 @@ class Pointer(msgspec.Struct, frozen=True, kw_only=True):
     """Set by hand: the recalibrator proposes models, but leaves the pointer alone."""
     time: float
     reason: str
+    by: str = ""
+    """The user who made the move, as NAME@HOST, or the service. Earlier releases did not record it."""
+    trial: Trial | None = None
 
 
 class _Seen(NamedTuple):
@@ -34,8 +40,10 @@ class _Seen(NamedTuple):
 
 
 class PointerLog:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, archive: Archive | None = None) -> None:
+        self._files, self._archive = files, archive
+        self._archived: int | None = None
+        """The block of moves that was last put in the archive."""
         self._seen: _Seen | None = None
 
     def moves(self) -> list[int]:
@@ -70,8 +78,32 @@ class PointerLog:
         # A writer that slept through pruning can create an old number again, but that moves nothing.
         return created and pointer.move > self.moves()[-1] - KEPT_MOVES
 
+    def every(self) -> list[Pointer]:
+        """All moves that were ever made, oldest first."""
+        recent = {}
+        for move in self.moves():
+            # It may have been pruned since it was listed, and is then in the archive.
+            with suppress(FileNotFoundError):
+                recent[move] = self.read(move)
+        try:
+            old = [
+                msgspec.json.decode(line, type=Pointer)
+                for line in (self._archive.moves() if self._archive else ())
+            ]
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise UserError(f"the history in {self._files.url} is corrupt ({error})") from error
+        return [pointer for pointer in old if pointer.move not in recent] + list(recent.values())
+
     def prune(self) -> None:
-        for move in self.moves()[:-KEPT_MOVES]:
+        moves = self.moves()
+        for move in moves[:-KEPT_MOVES]:
+            # More moves are kept than a block has, so the block is complete when its first move is removed.
+            if self._archive and (block := move // BLOCK) != self._archived:
+                whole = [
+                    self._files.read(_path(each)) for each in moves if each // BLOCK == block and each >= move
+                ]
+                self._archive.add_moves(block, whole)
+                self._archived = block
             self._files.remove(_path(move))
 
 

@@ -3,11 +3,15 @@
 A bundle's manifest is written last and removed first, so a version either exists whole or does not exist.
 """
 
+import getpass
 import hashlib
+import os
 import re
 import secrets
+import socket
 import time
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -23,7 +27,10 @@ from stream_cp.model.schema import Rows
 from stream_cp.model.students import Exact, load_student, needs_format_2
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.storing import load_teacher, try_teacher
-from stream_cp.store.files import Files, UrlFiles
+from stream_cp.model.trial import Trial
+from stream_cp.store.archive import Archive
+from stream_cp.store.files import Files, MemoryFiles, UrlFiles
+from stream_cp.store.fleet import Fleet
 from stream_cp.store.pointer import Pointer, PointerLog
 
 _VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
@@ -42,7 +49,9 @@ class _Format(msgspec.Struct):
 class Store:
     def __init__(self, location: str | Files, clock: Callable[[], float] = time.time) -> None:
         self._files = UrlFiles(location) if isinstance(location, str) else location
-        self._pointers = PointerLog(self._files)
+        # Nobody can read the history of a store in memory, and it would grow for as long as the process lives.
+        self._archive = None if isinstance(self._files, MemoryFiles) else Archive(self._files)
+        self._pointers, self.fleet = PointerLog(self._files, self._archive), Fleet(self._files)
         self._clock = clock
         self.url = self._files.url
         self.poll_seconds = self._files.poll_seconds
@@ -113,6 +122,12 @@ class Store:
             raise self._refusal(version, f"its manifest is that of {manifest.version}")
         return manifest
 
+    def pruned_manifest(self, name: str) -> dict[str, Any] | None:
+        """What the history keeps of a version that was pruned. `name` is its whole name, or its number."""
+        if self._archive is None or not (name.isdecimal() or _VERSION.fullmatch(name)):
+            return None
+        return self._archive.manifest(_number(name), None if name.isdecimal() else name)
+
     def calibration(self, manifest: Manifest, name: str = _CALIBRATION) -> Calibration:
         data = self._part(manifest, name)
         try:
@@ -177,6 +192,10 @@ class Store:
 
     def live(self) -> Pointer:
         if (pointer := self.pointer()) is None:
+            if staged := self._folders():
+                raise UserError(
+                    f"{self.url} has no live model; make one live with `stream-cp models promote {staged[-1]}`"
+                )
             raise UserError(
                 f"{self.url} holds no model; make one with `stream-cp train DATA --store {self.url}`"
             )
@@ -197,6 +216,10 @@ class Store:
         """The pointer's recent moves, oldest first."""
         return [self._pointers.read(move) for move in self._pointers.moves()]
 
+    def whole_history(self) -> list[Pointer]:
+        """Every move that was ever made, oldest first."""
+        return self._pointers.every()
+
     def move(
         self,
         expected: Pointer | None,
@@ -204,22 +227,38 @@ class Store:
         *,
         fallback: str | None,
         reason: str,
+        by: str = "",
         pinned: bool = False,
+        trial: Trial | None = None,
     ) -> Pointer | None:
         """Makes a version live if the pointer is still `expected`. None if somebody else has moved it."""
-        move = expected.move + 1 if expected else 1
         pointer = Pointer(
-            move=move, version=version, fallback=fallback, pinned=pinned, time=self._clock(), reason=reason
+            move=expected.move + 1 if expected else 1,
+            version=version,
+            fallback=fallback,
+            pinned=pinned,
+            time=self._clock(),
+            reason=reason,
+            by=by or _user(),
+            trial=trial,
         )
         return pointer if self._pointers.append(pointer) else None
 
     def promote(self, version: str, *, reason: str, pinned: bool = False) -> Pointer:
-        """Makes a version live, whatever serves now."""
+        """Makes a version live, whatever serves now. It ends any trial."""
         while True:
             old = self.pointer()
             fallback = None if old is None else old.fallback if old.version == version else old.version
             if new := self.move(old, version, fallback=fallback, reason=reason, pinned=pinned):
                 return new
+
+    def amend(self, change: Callable[[Pointer], Pointer | None], by: str = "") -> Pointer | None:
+        """Makes the move that `change` gives for the present pointer, unless it gives None."""
+        while new := change(old := self.live()):
+            new = msgspec.structs.replace(new, move=old.move + 1, time=self._clock(), by=by or _user())
+            if self._pointers.append(new):
+                return new
+        return None
 
     def repair_state(self, pipeline: str) -> bytes | None:
         """What a pipeline's recalibrator last saved, if anything."""
@@ -234,19 +273,23 @@ class Store:
     def prune(self, keep: int) -> None:
         """Removes what the recalibrator made, but for the newest `keep` of each step.
 
-        The live model, its fallback, the teachers of what stays, and whatever a person trained are kept.
+        The live model, its fallback, a candidate on trial, the teachers of what stays, and whatever a person trained
+        are kept. The manifests of the others go to the history first.
         """
         pointer, kept, teachers = self.live(), dict[str, int](), set[str | None]()
+        in_use = pointer.version, pointer.fallback, pointer.trial and pointer.trial.version
         for version in reversed(self.versions()):
             try:
                 manifest = self.manifest(version)
             except UserError:
                 continue  # What cannot be read may be a later release's, and is not ours to remove.
             kept[manifest.step] = kept.get(manifest.step, 0) + 1
-            needed = version in (pointer.version, pointer.fallback, *teachers) or manifest.parent is None
+            needed = version in (*in_use, *teachers) or manifest.parent is None
             if needed or kept[manifest.step] <= keep:
                 teachers.add(manifest.teacher_in)
             else:
+                if self._archive:
+                    self._archive.add_manifest(manifest, _number(version), self._read(version, _MANIFEST))
                 self._files.remove(f"models/{version}/{_MANIFEST}")
                 self._files.remove(f"models/{version}")
         self._pointers.prune()
@@ -276,6 +319,15 @@ def _with_versions(error: Exception, manifest: Manifest) -> str:
     if manifest.recipe.teacher in _PLAIN_TEACHERS:
         return str(error)
     return f"{error}; {compare_versions(manifest.libraries)}"
+
+
+def _user() -> str:
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under a user id that has no name.
+        name = f"user {os.getuid()}"
+    return f"{name}@{socket.gethostname()}"
 
 
 def _repair_path(pipeline: str) -> str:

@@ -134,26 +134,30 @@ class Lease(Protocol):
     def close(self) -> None: ...
 
 
-class Admin(Protocol):
+class Inspector(Protocol):
     """Each call ends in bounded time, and fails only with `Interrupted` or `UserError`."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Description]:
         """Those of the topics that exist."""
 
-    def create(
-        self, topic: str, partitions: int, config: Mapping[str, str], *, dry_run: bool = False
-    ) -> None:
-        """With the broker's replication factor. Does nothing if the topic exists."""
-
     def settings(self, topic: str) -> dict[str, str]: ...
-
-    def configure(self, topic: str, name: str, value: str) -> None:
-        """Changes one setting, and leaves the others."""
 
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The offsets that a consumer group has committed, for the partitions that have one."""
+
+    def close(self) -> None: ...
+
+
+class Admin(Inspector, Protocol):
+    def create(
+        self, topic: str, partitions: int, config: Mapping[str, str], *, dry_run: bool = False
+    ) -> None:
+        """With the broker's replication factor. Does nothing if the topic exists."""
+
+    def configure(self, topic: str, name: str, value: str) -> None:
+        """Changes one setting, and leaves the others."""
 
     def may_join(self, group: str) -> bool | None:
         """Whether this user may join a consumer group. None if that cannot be told without joining it."""
@@ -161,15 +165,15 @@ class Admin(Protocol):
     def may_transact(self, transactional_id: str) -> bool | None:
         """False if this user has no right at all to the id. None if that cannot be told without using it."""
 
-    def close(self) -> None: ...
-
 
 def partitions_of(topics: Mapping[str, Description]) -> list[Partition]:
     return [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
 
 
 class Transport(Protocol):
-    def admin(self) -> Admin: ...
+    """Topics to read and write. This is all that the monitor and the recalibrator need."""
+
+    def admin(self) -> Inspector: ...
 
     def ensure_topics(self, topics: Sequence[Topic], *, create: bool) -> None:
         """Creates the missing topics, or names them in an error if `create` is false."""
@@ -186,9 +190,19 @@ class Transport(Protocol):
         A topic's limit on size applies to a whole batch of records, so `batch_bytes` must be within it.
         """
 
+    def lease(self, group: str, topic: str) -> Lease:
+        """Held by whichever member of `group` is assigned partition 0 of `topic`."""
+
+
+class GroupTransport(Transport, Protocol):
+    """A broker, which also shares a topic's partitions among a group of scorers."""
+
+    def admin(self) -> Admin: ...
+
     def member(
         self, group: str, topic: str, *, exactly_once: bool, batch_bytes: int = MAX_RECORD_BYTES
     ) -> Member: ...
 
-    def lease(self, group: str, topic: str) -> Lease:
-        """Held by whichever member of `group` is assigned partition 0 of `topic`."""
+
+class Unreachable(UserError):
+    """No broker answered in time. Unlike a refused login, this may pass."""

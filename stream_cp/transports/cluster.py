@@ -16,6 +16,7 @@ from stream_cp.transports.base import (
     Interrupted,
     Partition,
     Topic,
+    Unreachable,
     missing_topics,
     partitions_of,
 )
@@ -63,7 +64,7 @@ class KafkaTransport:
         try:
             self._administer(ensure)
         except Interrupted as error:
-            raise UserError(
+            raise Unreachable(
                 f"cannot reach Kafka at {self._connection.bootstrap_servers} within "
                 f"{self._connection.connect_timeout:g}s ({error}); check that it is running, "
                 f"--bootstrap-servers, and --security-protocol (now {self._connection.security_protocol})"

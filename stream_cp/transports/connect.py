@@ -4,11 +4,11 @@ from importlib.util import find_spec
 
 from stream_cp.errors import UserError
 from stream_cp.settings.connection import Connection
-from stream_cp.transports.base import Transport
+from stream_cp.transports.base import GroupTransport
 from stream_cp.transports.cluster import KafkaTransport
 
 
-def connect(connection: Connection) -> Transport:
+def connect(connection: Connection) -> GroupTransport:
     """Checks the settings. The first call on the transport is the first to reach a broker."""
     if connection.client == "kafka-python":
         from stream_cp.transports.kafka_python.client import KafkaPythonClient

@@ -93,11 +93,12 @@ def test_one_stuck_partition_is_found_and_a_transaction_marker_is_not_taken_for_
     assert backlog == Backlog(10, 10)
 
 
-def kinds_after(seconds, traffic, counts, live=None, **status):
-    """`traffic` and `counts` give what is seen at each second."""
+def kinds_after(seconds, traffic, counts, live=None, serving=lambda now: {}, **status):
+    """`traffic`, `counts` and `serving` give what is seen at each second."""
     check = HealthCheck(HealthState.start(0.0), TOPICS, Monitoring(), None)
     for now in range(1, seconds):
-        snapshot = Snapshot(msgspec.structs.replace(STATUS, counts=counts(now), **status), 0.0, now)
+        seen = msgspec.structs.replace(STATUS, counts=counts(now), events_by_model=serving(now), **status)
+        snapshot = Snapshot(seen, 0.0, now)
         problems = check.look(Facts(traffic(now), snapshot, live=live), now)
     return {problem.kind: problem.text for problem in problems}
 
@@ -111,8 +112,11 @@ def counted(now):
 
 
 def test_scorers_that_fall_behind_keep_an_old_model_or_go_unheard_are_named():
-    assert kinds_after(400, flowing, counted, "1-a", model="1-a") == {}
-    assert kinds_after(400, flowing, counted, "2-b", model="1-a").keys() == {"old-model"}
+    assert kinds_after(400, flowing, counted, "1-a", lambda now: {"1-a": now}) == {}
+    assert kinds_after(400, flowing, counted, "2-b", lambda now: {"1-a": now}).keys() == {"old-model"}
+    split = kinds_after(400, flowing, counted, "2-b", lambda now: {"1-a": now // 5, "2-b": now})
+    assert "Model 1-a is serving" in split["old-model"]
+    assert kinds_after(400, flowing, counted, "2-b", lambda now: {"1-a": min(now, 300), "2-b": now}) == {}
     assert kinds_after(400, flowing, lambda now: counted(1)).keys() == {"unwatched-model"}
     slow = kinds_after(400, lambda now: flowing(now)._replace(backlog=Backlog(None, 1)), counted)
     assert slow.keys() == {"scorer-behind"}

@@ -5,10 +5,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from stream_cp.messages.labels import label_record
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.scoring import Output
 from stream_cp.simulation.loop import LoopSettings
-from stream_cp.simulation.stream import event_records, label_record
+from stream_cp.simulation.stream import event_records
 from tests import pets
 from tests.in_memory import Services
 from tests.pets import TOPICS, decoded

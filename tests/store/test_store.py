@@ -271,14 +271,16 @@ def test_a_damaged_bundle_is_refused_by_name_while_the_champion_serves(tmp_path,
     assert LiveModel(store).predictor.version == serving
 
 
-def test_a_bundle_with_other_features_is_refused(tmp_path):
+def test_a_scorer_follows_the_pointer_to_other_features_and_back(tmp_path):
     store = pets.stocked(tmp_path)
     live = LiveModel(store)
     schema = Schema((Feature("weight", "number"), *pets.SCHEMA.features[1:]))
     store.promote(add(store, replace(pets.trained().model, schema=schema)), reason="")
     live.follow()
+    assert (live.predictor.model.schema, live.refusal) == (schema, None)
+    store.promote(store.live().fallback, reason="")
+    live.follow()
     assert live.predictor.model.schema == pets.SCHEMA
-    assert "size, weight" in live.refusal[1]
 
 
 def test_the_champion_serves_through_an_outage_of_the_store(monkeypatch):

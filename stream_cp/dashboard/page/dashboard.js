@@ -3,6 +3,7 @@
 import { overTime, timeAt } from "./charts.js";
 import { drawHeadline } from "./headline.js";
 import { drawClasses, drawDrifting, drawLabels, drawValidation } from "./panels.js";
+import { drawScorers, drawTrial } from "./releases.js";
 import { clock, compact, duration, find, fixed, percent, plural, when, write } from "./text.js";
 import { drawApproval, drawTimeline, entries } from "./timeline.js";
 
@@ -70,6 +71,8 @@ function draw() {
   const moment = board.role === "finished" ? "The stream has ended" : figuresTime && `Figures as of ${clock(figuresTime, { day: !current })}`;
   write("#moment", [status.model && `Last scored by model ${status.model}`, moment].filter(Boolean).join(" · "));
   drawApproval(board);
+  drawTrial(board);
+  drawScorers(board);
   drawSeries();
   drawTimeline(board);
   drawClasses(status);

@@ -13,7 +13,7 @@ const TITLES = {
   "selective-labels": "Coverage is biased", "low-coverage": "Coverage is below target",
   "unwatched-model": "The model is not watched", "store-unreachable": "The model store is away",
   "monitor-behind": "The monitor is behind", "clock-skew": "A clock is wrong",
-  "scorer-behind": "The scorers are behind", "old-model": "An old model is serving",
+  "scorer-behind": "The scorers are behind", "old-model": "A scorer does not follow the store",
   "unmatched-labels": "Labels match no event",
 };
 // An interval that reaches further under the target than this could hide a real fall.
@@ -24,9 +24,11 @@ const title = ({ kind, since }, now) => TITLES[kind] + (SILENCES.includes(kind) 
 
 // What a new pipeline still lacks, and what to do about it.
 function lack({ status, topics }) {
-  const to = (job) => (topics ? ` to the topic ${topics[job]}` : "");
+  // Without a broker, these name routes.
+  const overHttp = topics?.events.startsWith("/"), to = (job) => (topics ? ` to ${overHttp ? "" : "the topic "}${topics[job]}` : "");
   if (!status.counts.observations) {
-    return { title: "Waiting for events", text: `No event has been scored yet. Start a scorer, and send events${to("events")}, for example with stream-cp send.` };
+    const advice = overHttp ? `Post events${to("events")}.` : `Start a scorer, and send events${to("events")}, for example with stream-cp send.`;
+    return { title: "Waiting for events", text: `No event has been scored yet. ${advice}` };
   }
   if (!status.rolling) {
     const text = status.counts.labels_joined ? "Labels have come, and will count once their events are mature."

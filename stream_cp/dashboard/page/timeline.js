@@ -19,9 +19,9 @@ export function entries({ alerts, models, approval }) {
     const title = capital(kind.replaceAll("-", " ")) + (severity === "warning" ? " alert" : "");
     return { time, tone: severity, title, lines: [`${capital(seen)}; expected ${expected}.`, action] };
   };
-  const ofModel = ({ time, version, pinned, reason }) => ({
+  const ofModel = ({ time, version, pinned, reason, by }) => ({
     time, tone: reason.startsWith("refresh:") ? "refresh" : "model",
-    title: `Model ${version}${pinned ? ", pinned" : ""}`, lines: [`${capital(reason)}.`],
+    title: `Model ${version}${pinned ? ", pinned" : ""}`, lines: [`${capital(reason)}.`, ...(by?.includes("@") ? [`By ${by}.`] : [])],
   });
   const news = alerts.filter((alert) => alert.kind !== "promotion" || !versions.has(alert.model));
   return [...news.map(ofAlert), ...models.map(ofModel)].reverse().sort((a, b) => b.time - a.time);

@@ -1,7 +1,7 @@
 """Decides which problems a pipeline has. It does no I/O: the watchdog shows it what it finds, about once a second."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -16,6 +16,7 @@ from stream_cp.services.monitor.silence import Silence
 from stream_cp.services.monitor.traffic import Traffic
 from stream_cp.settings.labels import DAY, Monitoring
 from stream_cp.settings.pipeline import Topics
+from stream_cp.store.fleet import ScorerReport
 
 _PATIENCE = 120.0
 """Without --stale-after, how long events may go unanswered or be bad. It outlasts a scorer's restart."""
@@ -48,6 +49,7 @@ class Facts(NamedTuple):
     store_fault: str | None = None
     live: str | None = None
     """The version that the scorers should serve, if that is known."""
+    scorers: Sequence[ScorerReport] = ()
 
 
 class HealthState(Struct):
@@ -73,6 +75,7 @@ class HealthState(Struct):
     """Whether most labels have ever joined. Those of a new pipeline may be for events from before it began."""
     old_model: tuple[str, float, float] | None = None
     """A model that serves although it is not the live one, with the first and the last time that it did."""
+    events_by_model: dict[str, int] = {}
     problems: list[Problem] = []
 
     @classmethod
@@ -97,6 +100,7 @@ class HealthCheck:
         if facts.snapshot:
             found += [*self._of_labels(facts.snapshot.status, now), *of_figures(facts.snapshot.status, now)]
             found += [*self._of_times(facts.snapshot, now), *self._of_scorers(facts.snapshot.status, now)]
+        found += _of_reports(facts.scorers, now)
         before, present = ({problem.kind: problem for problem in each} for each in (state.problems, found))
         # What cannot be looked at just now has not ended.
         unseen = (() if facts.traffic else _OF_TRAFFIC) + (() if facts.snapshot else _OF_SNAPSHOT)
@@ -141,7 +145,7 @@ class HealthCheck:
             state.labels_have_joined = True
         if status:
             self._note_labels(status, now, observed=bool(new["observations"]), watched=watched)
-            self._note_model(status.model, facts.live, now, observed=bool(new["observations"]))
+            self._note_models(status.events_by_model, facts.live, now)
 
     def _growth(self, traffic: Traffic, status: Status | None) -> Counter[str]:
         """How far each running count has grown. One that has fallen, as when a topic is made again, began at 0."""
@@ -175,13 +179,19 @@ class HealthCheck:
         elif observed:
             state.unlabelled_since = state.unlabelled_since or now
 
-    def _note_model(self, serving: str | None, live: str | None, now: float, *, observed: bool) -> None:
-        state = self.state
-        if serving is None or live in (None, serving):
+    def _note_models(self, events: dict[str, int], live: str | None, now: float) -> None:
+        """This finds a scorer that cannot report, as when it has lost the store, even if all the others follow."""
+        state, old = self.state, self.state.old_model
+        at_work = [model for model, count in events.items() if count != state.events_by_model.get(model)]
+        state.events_by_model = events
+        if live is None or (old and (old[0] == live or (live in at_work and now > old[2] + _SWAP_SECONDS))):
             state.old_model = None
-        elif observed:
-            same = state.old_model is not None and state.old_model[0] == serving
-            state.old_model = serving, state.old_model[1] if state.old_model and same else now, now
+        elif old and old[0] in at_work:
+            state.old_model = old[0], old[1], now
+        elif (others := [model for model in at_work if model != live]) and not (
+            old and now < old[2] + _SWAP_SECONDS
+        ):
+            state.old_model = others[0], now, now
 
     def _of_the_monitor(self, facts: Facts, now: float) -> Iterator[Problem]:
         if facts.traffic is None:
@@ -290,6 +300,14 @@ class HealthCheck:
                 "They are still used. Unless they are a backfill, check their producer's clock and time zone."
             )
             yield Problem("clock-skew", skew.time, text, remedy)
+
+
+def _of_reports(scorers: Sequence[ScorerReport], now: float) -> Iterator[Problem]:
+    if stuck := [scorer for scorer in scorers if scorer.problem]:
+        first, others = stuck[0], f", and {len(stuck) - 1} more," * (len(stuck) > 1)
+        text = f"The scorer {first.scorer}{others} cannot follow the store's pointer: {first.problem}."
+        remedy = f"It serves model {first.model}. Mend the cause, or undo the change with `stream-cp models`."
+        yield Problem("old-model", now, text, remedy)
 
 
 def of_figures(status: Status, now: float) -> Iterator[Problem]:

@@ -53,8 +53,7 @@ class OwnScorer:
         self._live = LiveModel(store, overrides) if store else None
         self._finder = ModelFinder(store) if store else None
         self._settings, self._parse = settings, codec.parse
-        self._schema = self._live.predictor.model.schema if self._live else Schema(())
-        self._features = FeatureReader(self._schema)
+        self._features = FeatureReader(self._live.predictor.model.schema if self._live else Schema(()))
         self._delta = (self._live.predictor.decider.policy if self._live else Policy(**overrides)).delta
         self._classes = {_EMPTY: 0}
         self._followed = -np.inf
@@ -65,6 +64,8 @@ class OwnScorer:
         if self._live and now >= self._followed + max(_FOLLOW_SECONDS, self._live.poll_seconds):
             self._live.follow()
             self._followed = now
+            if (schema := self._live.predictor.model.schema) != self._features.schema:
+                self._features = FeatureReader(schema)
         messages, rejected = [], []
         for record in records:
             try:
@@ -82,7 +83,7 @@ class OwnScorer:
             return self._finder(calibration, versions) if self._finder else None
         rows = self._settings.calibration_rows
         table = Calibration.fit(np.zeros(rows), np.zeros(rows, int), 1, mondrian=False, slack=0)
-        return ModelInfo(("",), self._schema, replace(table, id=SETS), frozen_teacher=True)
+        return ModelInfo(("",), self._features.schema, replace(table, id=SETS), frozen_teacher=True)
 
     @staticmethod
     def task_of(source: Source) -> Task:
@@ -93,7 +94,7 @@ class OwnScorer:
         id, features = name(message.get("id"), 'the field "id"'), message.get("features") or {}
         if not isinstance(features, Mapping):
             raise BadMessage(f'"features" must be an object, not {reprlib.repr(features)}')
-        absent = {feature.name: None for feature in self._schema.features[:1]}
+        absent = {feature.name: None for feature in self._features.schema.features[:1]}
         if isinstance(members := message.get("set"), list):
             members = [name(member, 'a class in "set"') for member in members]
             if len(self._classes.keys() | members) > MAX_CLASSES + 1:
@@ -136,7 +137,8 @@ class OwnScorer:
             )
             if model is None:
                 assert self._live
-                source, answers = self._live.predictor.source(0), self._live.predictor(rows, ids)
+                answers = self._live.predictor(rows, ids)
+                source = self._live.predictor.source(answers)
             else:
                 source = Source(model, SETS, 0, tuple(self._classes), Policy(self._delta))
                 answers = self._of_sets(source, rows, ids, sets)

@@ -36,7 +36,7 @@ _EXPECTED: dict[Kind, str] = {
     "monitor-stopped": "a monitor at work",
     "no-scorer": "an answer to each event",
     "scorer-behind": "scorers that keep up",
-    "old-model": "the live model",
+    "old-model": "the models that the store names",
     "dead-letters": "messages that can be read",
     "no-events": "a flow of events",
     "low-coverage": "coverage at its target",

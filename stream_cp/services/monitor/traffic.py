@@ -8,7 +8,14 @@ from typing import NamedTuple
 from stream_cp.messages.dead_letters import CAUSE
 from stream_cp.services.monitor.backlog import Backlog, BacklogMeter
 from stream_cp.settings.pipeline import Pipeline
-from stream_cp.transports.base import AccessDenied, Admin, Interrupted, Partition, Transport, partitions_of
+from stream_cp.transports.base import (
+    AccessDenied,
+    Inspector,
+    Interrupted,
+    Partition,
+    Transport,
+    partitions_of,
+)
 
 _CAUSE_SECONDS = 10.0
 """The least time between two readings of a dead letter, each of which opens a consumer."""
@@ -37,7 +44,7 @@ class TrafficMeter:
     def __init__(self, transport: Transport, pipeline: Pipeline, *, own_scorer: bool) -> None:
         self._transport, self._topics = transport, pipeline.topics
         self._group = None if own_scorer else f"{pipeline.name}.scorer"
-        self._admin: Admin | None = None
+        self._admin: Inspector | None = None
         self._backlog, self._seen = BacklogMeter(self._has_event), set[str]()
         self._cause, self._cause_due, self._cause_at = "", 0.0, dict[Partition, int]()
         self.vanished: tuple[str, ...] = ()
@@ -74,7 +81,7 @@ class TrafficMeter:
             self._admin.close()
         self._admin = None
 
-    def _measure_backlog(self, admin: Admin, ends: dict[Partition, int]) -> Backlog:
+    def _measure_backlog(self, admin: Inspector, ends: dict[Partition, int]) -> Backlog:
         if not (self._group and any(ends.values())):
             self.answered_until = time.time()
             return Backlog()
@@ -102,7 +109,7 @@ class TrafficMeter:
                     raise Interrupted(f"{topic} could not be read in time")
         return set()
 
-    def _read_cause(self, admin: Admin, ends: dict[Partition, int]) -> None:
+    def _read_cause(self, admin: Inspector, ends: dict[Partition, int]) -> None:
         if ends == self._cause_at or not any(ends.values()) or time.monotonic() < self._cause_due:
             return
         self._cause_at, self._cause_due = ends, time.monotonic() + _CAUSE_SECONDS
@@ -113,7 +120,7 @@ class TrafficMeter:
                 self._cause = (dict(record.headers).get(CAUSE) or b"").decode(errors="replace")[:300]
 
 
-def _ends(admin: Admin, topic: str) -> dict[Partition, int] | None:
+def _ends(admin: Inspector, topic: str) -> dict[Partition, int] | None:
     """Empty for a topic that does not exist, and None for one that may not be seen."""
     try:
         partitions = partitions_of(admin.describe([topic]))

@@ -18,7 +18,9 @@ from stream_cp.ops.lifecycle import log_alerts
 from stream_cp.services.monitor.health import Facts, HealthCheck, HealthState
 from stream_cp.services.monitor.problems import Health, Problem
 from stream_cp.services.monitor.runner import MonitorRunner
+from stream_cp.services.monitor.store_watch import StoreWatch
 from stream_cp.services.monitor.traffic import Traffic, TrafficMeter
+from stream_cp.settings.pipeline import Topics
 from stream_cp.store.store import Store
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Record
@@ -37,23 +39,36 @@ _KEPT_ALERTS = 100
 
 
 class Watchdog:
-    def __init__(self, runner: MonitorRunner, store: Store | None, stale_after: float | None) -> None:
-        self._runner, self._store, self._topics = runner, store, runner.pipeline.topics
+    """`inputs` names where events and labels come from, for the remedies, if that is not the pipeline's topics."""
+
+    def __init__(
+        self,
+        runner: MonitorRunner,
+        store: Store | None,
+        stale_after: float | None,
+        inputs: Topics | None = None,
+    ) -> None:
+        self._runner, self._topics = runner, runner.pipeline.topics
         self._grace = min(stale_after or _GRACE_SECONDS, _GRACE_SECONDS)
         self._path = runner.path.with_suffix(".health")
         self._check = HealthCheck(
-            self._load() or HealthState.start(time.time()), self._topics, runner.settings, stale_after
+            self._load() or HealthState.start(time.time()),
+            inputs or self._topics,
+            runner.settings,
+            stale_after,
         )
         self._unsent: list[Record] = []
         self._health = Health.of(self._check.state.problems)
-        self._broker_seen = self._monitor_seen = self._store_seen = time.monotonic()
-        self._store_fault = "it does not answer"
-        self._live: str | None = None
+        self._broker_seen = self._monitor_seen = time.monotonic()
+        self.store = StoreWatch(store, runner) if store else None
         self._vanished: tuple[str, ...] = ()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        threads = [Background("watchdog", self._run), Background("store-probe", self._probe_store)]
+        threads = [
+            Background("watchdog", self._run),
+            *([Background("store-watch", self.store.run)] if self.store else []),
+        ]
         self._runner.lifecycle.depends_on(*threads)
         try:
             yield
@@ -125,24 +140,9 @@ class Watchdog:
             )
         # A monitor that rebuilds goes through the past, whose problems are over.
         snapshot = None if runner.lifecycle.role == "rebuilding" else snapshot
-        store_away = (
-            self._store and now > self._store_seen + self._grace + self._store.poll_seconds + _LOOK_SECONDS
-        )
-        return Facts(
-            traffic, snapshot, missing, stopped, self._store_fault if store_away else None, self._live
-        )
-
-    def _probe_store(self, stopping: threading.Event) -> None:
-        """A store that is away may take minutes to say so, which must not hold up the other checks."""
-        while self._store and not stopping.wait(max(_LOOK_SECONDS, self._store.poll_seconds)):
-            try:
-                self._store.check_reachable()
-                version = self._store.live().version
-            except (UserError, OSError) as error:
-                self._store_fault = str(error)
-            else:
-                self._live = None if self._runner.own_scorer else version
-                self._store_seen, self._store_fault = time.monotonic(), "it does not answer"
+        if (store := self.store) is None:
+            return Facts(traffic, snapshot, missing, stopped)
+        return Facts(traffic, snapshot, missing, stopped, store.fault(self._grace), store.live, store.scorers)
 
     def _notices(self) -> Iterator[Alert]:
         while not self._runner.notices.empty():

@@ -9,8 +9,7 @@ from stream_cp.services.scorer.service import Scorer
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.scoring import Delivery
 from stream_cp.store.live_model import LiveModel
-from stream_cp.transports.background import Background
-from stream_cp.transports.base import Member, Reader, Transport
+from stream_cp.transports.base import GroupTransport, Member, Reader
 
 _COMMIT_SECONDS = 0.1
 _CONTROL_SECONDS = 0.02
@@ -21,17 +20,11 @@ _BATCH_CELLS = 80_000
 def run_scorer(
     scorer: Scorer,
     live: LiveModel,
-    transport: Transport,
+    transport: GroupTransport,
     pipeline: Pipeline,
     delivery: Delivery,
     lifecycle: Lifecycle,
 ) -> None:
-    def follow(_: object) -> None:
-        while not lifecycle.stopping.wait(live.poll_seconds):
-            live.follow()
-
-    # Loading a model, perhaps from a slow store, must not hold up a batch.
-    lifecycle.depends_on(Background("follow-store", follow))
     # A batch makes thousands of short-lived containers and no cycles, so collecting often is pure cost.
     gc.freeze()
     gc.set_threshold(100_000)
@@ -80,4 +73,6 @@ def run_scorer(
                 commit_by = None
         member.commit()
 
-    lifecycle.run(session)
+    with live.following("score", pipeline.name) as follower:
+        lifecycle.depends_on(follower)
+        lifecycle.run(session)

@@ -1,0 +1,111 @@
+"""The models that a scorer runs: the live one, and any candidate on trial.
+
+Both models score every event, whichever of them answers it. So the monitor can compare them on the same events, and
+the live model's tracking and repair go on as if there were no trial.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_cp.adapt.handover import Control
+from stream_cp.adapt.predictor import Answers, Predictor
+from stream_cp.maths.arrays import Bools, Floats, Ints
+from stream_cp.model.draws import Salt, uniform
+from stream_cp.model.observations import CandidateAnswers, Observations
+from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.trial import Trial
+
+
+class Reread(NamedTuple):
+    """A batch's events, read as the features of another model."""
+
+    rows: Rows
+    places: Ints
+    """Where in the batch each row is. An event that could not be read has no row."""
+    cause: str = ""
+    """Why one of those could not be read."""
+
+
+class Candidate(NamedTuple):
+    trial: Trial
+    predictor: Predictor
+
+
+class Tried(NamedTuple):
+    """What a candidate made of a batch."""
+
+    candidate: Candidate
+    answers: Answers | None
+    """For the events at `places`. None if it scored none."""
+    places: Ints
+    chosen: Bools
+    """Which of those events get its answer, in place of the live model's."""
+    cause: str
+    """Why it could not score the other events."""
+
+    def observed(self, events: int, audit_share: float) -> CandidateAnswers:
+        (trial, predictor), answers = self.candidate, self.answers
+        shape = 0, len(predictor.model.classes)
+        empty = np.zeros(shape, np.float32), *np.zeros((2, *shape), np.int32), *np.zeros((2, 0), np.int16)
+        columns = *(answers.columns() if answers else empty), np.ones(len(self.places), bool), self.chosen
+        source = predictor.source(answers, audit_share)
+        return CandidateAnswers(trial, source, self.cause, *(self._spread(each, events) for each in columns))
+
+    def _spread(self, column: np.ndarray, events: int) -> np.ndarray:
+        if len(column) == events:
+            return column
+        whole = np.zeros((events, *column.shape[1:]), column.dtype)
+        whole[self.places] = column
+        return whole
+
+
+class LineupAnswers(NamedTuple):
+    predictor: Predictor
+    live: Answers
+    tried: Tried | None
+
+    def observations(self, times: Floats, share: float, audit_share: float) -> Observations:
+        """What the monitor needs of these events, or of a share of them that is picked by a hash of the id."""
+        observations = self.live.observations(self.predictor.source(self.live, audit_share), times)
+        if self.tried:
+            observations = replace(observations, candidate=self.tried.observed(len(times), audit_share))
+        if share >= 1:
+            return observations
+        return replace(observations[uniform(self.live.ids, Salt.SAMPLE) < share], share=share)
+
+
+class Lineup(NamedTuple):
+    live: Predictor
+    candidate: Candidate | None = None
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return (self.live, self.candidate.predictor) if self.candidate else (self.live,)
+
+    def answer(
+        self, rows: Rows, ids: Sequence[str], control: Control, reread: Callable[[Schema], Reread]
+    ) -> LineupAnswers:
+        """`rows` has the live model's features. `reread` is called only for a candidate that takes others."""
+        live, candidate = self.live(rows, ids, control.thresholds), self.candidate
+        if candidate is None or candidate.trial.continues(control.withdrawn):
+            return LineupAnswers(self.live, live, None)
+        try:
+            same = candidate.predictor.model.schema == self.live.model.schema
+            read = Reread(rows, np.arange(len(ids))) if same else reread(candidate.predictor.model.schema)
+            tried = _try(candidate, read, ids, control)
+        except Exception as error:  # noqa: BLE001 - It is reported, and must not cost the live model's answers.
+            cause = f"{type(error).__name__}: {error}"[:300]
+            tried = Tried(candidate, None, np.zeros(0, np.intp), np.zeros(0, bool), cause)
+        return LineupAnswers(self.live, live, tried)
+
+
+def _try(candidate: Candidate, read: Reread, ids: Sequence[str], control: Control) -> Tried:
+    if len(read.places) < len(ids):
+        ids = [ids[place] for place in read.places.tolist()]
+    answers = candidate.predictor(read.rows, ids, control.trial_thresholds) if ids else None
+    share = candidate.trial.share
+    chosen = uniform(ids, Salt.CANARY) < share if share else np.zeros(len(ids), bool)
+    return Tried(candidate, answers, read.places, chosen, read.cause)

@@ -1,0 +1,35 @@
+"""Reads event records as the features of whichever model asks."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from stream_cp.adapt.lineup import Reread
+from stream_cp.messages.codec import Codec
+from stream_cp.messages.events import EventReader, Events
+from stream_cp.model.schema import Schema
+from stream_cp.settings.scoring import EventFormat
+from stream_cp.transports.base import Record
+
+
+class EventReaders:
+    """The first reader is made at once, so that a format which is not valid is refused at the start."""
+
+    def __init__(self, first: Schema, format: EventFormat, codec: Codec) -> None:
+        self._reader_of = lru_cache(2)(lambda schema: EventReader(schema, format, codec))
+        self._live = first, self._reader_of(first)
+
+    def read(self, records: Sequence[Record], schema: Schema) -> Events:
+        # A schema's hash takes longer than a lone event does to read.
+        if schema is not self._live[0]:
+            self._live = schema, self._reader_of(schema)
+        return self._live[1].read(records)
+
+    def reread(self, records: Sequence[Record], schema: Schema) -> Reread:
+        events = self._reader_of(schema).read(records)
+        if len(events.records) == len(records):
+            return Reread(events.rows, np.arange(len(records)))
+        kept = set(map(id, events.records))
+        places = np.flatnonzero([id(record) in kept for record in records])
+        return Reread(events.rows, places, events.rejected[0][1] if events.rejected else "")

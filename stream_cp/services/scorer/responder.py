@@ -1,0 +1,122 @@
+"""What every kind of scorer does with a batch of events, whether they came from a topic, a request or a call."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.handover import Control
+from stream_cp.adapt.lineup import Lineup, LineupAnswers, Reread
+from stream_cp.adapt.predictor import Predictor
+from stream_cp.maths.arrays import Floats
+from stream_cp.messages.internal import NewerFormat, read_internal
+from stream_cp.messages.predictions import Prediction, PredictionWriter
+from stream_cp.model.observations import Observations
+from stream_cp.model.schema import Rows, Schema
+from stream_cp.services.scorer.new_features import NewFeatures
+from stream_cp.settings.scoring import Output
+from stream_cp.store.live_model import LiveModel
+from stream_cp.transports.base import Record
+
+log = logging.getLogger(__name__)
+
+
+class Response(NamedTuple):
+    predictions: list[Prediction]
+    observations: Observations
+    alerts: list[Alert]
+
+
+class Responder:
+    """Before each batch, call `swap`, and read the events as the features of `schema`.
+
+    `read_control` may be called from another thread. With `only_json`, the predictions are fit for encoding alone.
+    """
+
+    def __init__(self, live: LiveModel, output: Output, *, only_json: bool) -> None:
+        self._live, self._output, self._only_json = live, output, only_json
+        self._control = Control()
+        self.counts: Counter[str] = Counter()
+        self._serve(live.lineup)
+        self._new_features = NewFeatures(self.schema, self.schema, self.predictor.version)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self._lineup.live
+
+    @property
+    def schema(self) -> Schema:
+        return self._lineup.live.model.schema
+
+    def read_control(self, records: Sequence[Record]) -> None:
+        """Takes the latest snapshot among records of the control topic. Scoring goes on whatever they hold."""
+        for record in reversed(records):
+            try:
+                if control := read_internal(record, Control):
+                    self._control = control
+                    return
+            except NewerFormat as error:
+                log.warning("the thresholds stay as they were: %s", error)
+                return
+
+    def swap(self) -> None:
+        """Takes up the models that the store's pointer names now."""
+        if (lineup := self._live.lineup) is self._lineup:
+            return
+        self.counts["swaps"] += lineup.live is not self.predictor
+        if lineup.live.model.schema != self.schema:
+            self._new_features = NewFeatures(self.schema, lineup.live.model.schema, lineup.live.version)
+        self._serve(lineup)
+
+    def respond(
+        self,
+        ids: Sequence[str],
+        rows: Rows,
+        reread: Callable[[Schema], Reread],
+        times: Floats,
+        now: float,
+        copied: Sequence[dict[str, Any]] = (),
+    ) -> Response:
+        """One prediction for each event. `reread` gives the same events as another model's features."""
+        control = self._control
+        answers = self._lineup.answer(rows, ids, control, reread)
+        predictions = self._predictions(answers, copied)
+        observations = answers.observations(times, control.share, self._output.audit_share)
+        self._count(answers)
+        return Response(
+            predictions, replace(observations, scored_at=now), self._new_features.check(rows, now)
+        )
+
+    def _predictions(self, answers: LineupAnswers, copied: Sequence[dict[str, Any]]) -> list[Prediction]:
+        predictions, tried = self._writers[0](answers.live, copied), answers.tried
+        if tried and tried.answers and tried.chosen.any():
+            places = tried.places[tried.chosen].tolist()
+            own = self._writers[1](tried.answers.only(tried.chosen), copied and [copied[at] for at in places])
+            for place, prediction in zip(places, own, strict=True):
+                predictions[place] = prediction
+        return predictions
+
+    def _count(self, answers: LineupAnswers) -> None:
+        rows, predictor, tried = answers.live.rows, answers.predictor, answers.tried
+        missing = np.count_nonzero(np.isnan(rows.numbers))
+        if rows.categories.size:
+            missing += rows.categories.ravel().tolist().count(None)
+            self.counts["unseen_categories"] += int(predictor.model.student.unseen(rows.categories).sum())
+        self.counts["missing_values"] += int(missing)
+        reviewed = predictor.decider.reviewed(answers.live.verdicts.decision)
+        if tried:
+            self.counts["candidate_failures"] += len(rows) - len(tried.places)
+            if tried.answers and tried.chosen.any():
+                decisions = tried.answers.verdicts.decision[tried.chosen]
+                reviewed[tried.places[tried.chosen]] = tried.candidate.predictor.decider.reviewed(decisions)
+        self.counts["reviews"] += int(np.count_nonzero(reviewed))
+
+    def _serve(self, lineup: Lineup) -> None:
+        self._lineup = lineup
+        self._writers = [
+            PredictionWriter(each, self._output, only_json=self._only_json) for each in lineup.predictors
+        ]

@@ -1,0 +1,1 @@
+"""Scoring over HTTP. It needs the extra stream-cp[serve]."""
