@@ -10,11 +10,14 @@ from contextlib import closing, contextmanager
 import psutil
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
+from msgspec.structs import replace
 
 from benchmarks.work import control
+from stream_cp.model.trial import Trial
 from stream_cp.ops.topics import ensure_topics
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.pipeline import Pipeline
+from stream_cp.store.store import Store
 from stream_cp.transports.connect import connect
 from tests.deployed import COMMAND
 
@@ -65,13 +68,21 @@ class Arena:
         )
         return [*COMMAND, name, "--store", self.folder / pipeline.name, *place, *flags]
 
-    def scorer(self, *flags, share=1.0, **recipe):
-        """A contender: a function from a new pipeline to the command that serves it."""
+    def scorer(self, *flags, share=1.0, shadow=None, **recipe):
+        """A contender: a function from a new pipeline to the command that serves it.
+
+        `shadow` is a function from the live model to a candidate that runs beside it.
+        """
 
         def command(pipeline):
-            self.send(
-                [[control(pipeline.topics, self.work.stock(self.folder / pipeline.name, **recipe), share)]]
+            bundle, store = (
+                self.work.stock(self.folder / pipeline.name, **recipe),
+                Store(str(self.folder / pipeline.name)),
             )
+            if shadow:
+                trial = Trial(store.add(shadow(bundle.model), bundle.manifest).version, "shadow", 0.0, 0.0)
+                store.amend(lambda old: replace(old, trial=trial))
+            self.send([[control(pipeline.topics, bundle, share)]])
             return self.service("score", pipeline, *flags)
 
         return command

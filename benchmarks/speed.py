@@ -11,10 +11,12 @@ import argparse
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.arena import Arena, cpu_seconds
 from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
+from stream_cp.model.schema import Schema
 from tests.broker import LocalBroker
 
 EVENTS, WIDE_EVENTS, CHANGES, SECONDS = 500_000, 100_000, 200_000, 3.0
@@ -33,6 +35,9 @@ TARGETS = (
     ("kafka-python", "ceiling-kafka-python", 0.7),
     ("confluent-exactly-once", "confluent", 0.8),
     ("kafka-python-exactly-once", "kafka-python", 0.8),
+    ("shadow", "confluent", 0.7),
+    ("shadow-kafka-python", "kafka-python", 0.7),
+    ("shadow-other-features", "confluent", 0.7),
     ("linear-network", "linear-exact", 1 / 1.2),
     ("debezium", "confluent", 0.5),
     ("debezium-schema", "confluent", 0.5),
@@ -43,6 +48,11 @@ TARGETS = (
 )
 
 
+def with_other_features(model):
+    """Another order is enough to have each event read twice. Its answers are of no use, but cost the same."""
+    return replace(model, schema=Schema(model.schema.features[::-1]))
+
+
 def contenders(digits, wide, changes, wrapped, quix_python):
     """Each one's arena, and how to start it."""
     ours = {
@@ -50,6 +60,9 @@ def contenders(digits, wide, changes, wrapped, quix_python):
         "confluent-exactly-once": digits.scorer(*CONFLUENT, *EXACTLY_ONCE, teacher="forest"),
         "kafka-python": digits.scorer(*AT_LEAST_ONCE, teacher="forest"),
         "kafka-python-exactly-once": digits.scorer(*EXACTLY_ONCE, teacher="forest"),
+        "shadow": digits.scorer(*CONFLUENT, shadow=lambda model: model, teacher="forest"),
+        "shadow-kafka-python": digits.scorer(shadow=lambda model: model, teacher="forest"),
+        "shadow-other-features": digits.scorer(*CONFLUENT, shadow=with_other_features, teacher="forest"),
         "linear-network": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear"),
         "linear-exact": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear", student="exact"),
     }

@@ -135,7 +135,7 @@ def control(topics, bundle, share=1.0):
     """A snapshot such as the monitor sends, so that a scorer serves tracked thresholds."""
     levels, calibration = np.array(LEVELS), bundle.model.calibration
     thresholds = Thresholds(calibration.id, 1, levels, calibration.thresholds(levels))
-    return control_record(Control(share, (thresholds,)), topics.control)
+    return control_record(Control(share, (thresholds,), trial_thresholds=(thresholds,)), topics.control)
 
 
 def spread(values, layout=".2f"):

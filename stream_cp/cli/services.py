@@ -155,24 +155,29 @@ def monitoring(
         yield runner, dashboard_routes(pipeline.name, present, history), readings
 
 
-def run_recalibrate(given: Given, *, alone: bool = False) -> None:
-    """`alone` means that there is no broker."""
+def run_recalibrate(
+    given: Given, transport: Transport | None = None, caught_up: Callable[[float], None] = lambda _: None
+) -> None:
+    """By default it uses Kafka."""
     from stream_cp.services.metrics import of_recalibrator
     from stream_cp.services.recalibrator.runner import RepairCounts, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
     pipeline, settings, store = given[Pipeline], given[Repair], Store(given[StoreAt].store)
     logs.configure(given[Process].log_format, "recalibrator")
-    transport, repairs = (
-        local_transport(given) if alone else _transport(given, "recalibrator"),
-        RepairCounts(),
-    )
+    transport, repairs = transport or _transport(given, "recalibrator"), RepairCounts()
+
     with (
         lifecycle_of(given, transport, "recalibrator") as lifecycle,
         _shown(given, "recalibrator", lifecycle, lambda: of_recalibrator(repairs), {}),
     ):
         run_recalibrator(
-            lambda: Recalibrator(store, settings, pipeline), transport, pipeline, lifecycle, repairs
+            lambda: Recalibrator(store, settings, pipeline),
+            transport,
+            pipeline,
+            lifecycle,
+            repairs,
+            caught_up,
         )
 
 

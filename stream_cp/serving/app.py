@@ -20,6 +20,7 @@ from stream_cp.services.scorer.link import Link, NotDelivered
 from stream_cp.serving.access import check_origin, check_token
 from stream_cp.serving.batcher import Batcher
 from stream_cp.serving.bodies import MAX_BODY_BYTES, Refused, items_of
+from stream_cp.serving.pace import Pace
 from stream_cp.settings.pipeline import Topics
 
 PREDICT, LABELS = "/v1/predict", "/v1/labels"
@@ -42,7 +43,13 @@ class Api:
     """`patience` is how many seconds a label may take to be stored."""
 
     def __init__(
-        self, batcher: Batcher, link: Link, topics: Topics, token: bytes | None, patience: float
+        self,
+        batcher: Batcher,
+        link: Link,
+        topics: Topics,
+        token: bytes | None,
+        patience: float,
+        pace: Pace | None,
     ) -> None:
         self._batcher, self._link, self._topics, self.token, self._patience = (
             batcher,
@@ -51,7 +58,7 @@ class Api:
             token,
             patience,
         )
-        self._label_reader = LabelReader()
+        self._label_reader, self._pace = LabelReader(), pace
         self.held_bytes = 0
         self.responses: Counter[str] = Counter()
         """To the two routes that take a body, by status."""
@@ -87,6 +94,8 @@ class Api:
             raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
         except TimeoutError:
             raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, str(NotDelivered.after(self._patience))) from None
+        if self._pace:
+            await self._pace.after_storing(len(items.records))
         return b'{"accepted":%d}' % len(items.records)
 
     def _page(self, path: str, page: Callable[[], web.Response]) -> Callable[[Request], Awaitable[Response]]:

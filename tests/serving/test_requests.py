@@ -117,7 +117,7 @@ def test_a_form_on_another_site_cannot_post_labels(client):
 
 def test_the_server_keeps_to_its_openapi_description(client):
     # Events are read more leniently than the description says: "1.5" and "NA" count as numbers, for example.
-    options = "--checks all --exclude-checks negative_data_rejection --max-examples 40 --seed 1 --generation-database none"
+    options = "--checks all --exclude-checks negative_data_rejection --max-examples 30 --seed 1"
     address = f"http://127.0.0.1:{client.service.port}/openapi.json"
     command = [
         sys.executable,

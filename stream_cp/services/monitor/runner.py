@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _COMMIT_SECONDS = 0.1
 _BACKLOG_COMMIT_SECONDS = 1.0
+_IDLE_SECONDS = 0.02
 _STATUS_SECONDS = 1.0
 _LOG_SECONDS = 30.0
 
@@ -68,6 +69,10 @@ class MonitorRunner:
     """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
     answered_until: float = 0.0
     """The scorers have answered every event that reached Kafka by this time. The watchdog finds it out."""
+    commit_seconds: float = _COMMIT_SECONDS
+    learnt_until: float = 0.0
+    """Whatever had reached the topics by this time has been handled, and its results sent."""
+    _read_until: float = 0.0
     _lag: float = 0.0
     _limits: RecordLimits = field(init=False)
     _caught_up: float = 0.0
@@ -134,6 +139,7 @@ class MonitorRunner:
                 database.commit(merge.offsets, outputs)
                 self.disk_fault = None
                 self._send(database, writer)
+                self.learnt_until = self._read_until
                 self._publish_status(monitor, merge)
 
     def _work(
@@ -147,15 +153,17 @@ class MonitorRunner:
             outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until, complete_until)
             self._lag = max(self._lag, time.time() - monitor.oldest_event)
             read += sum(len(record.value or b"") for record in records)
-            soon = (read or outputs) and not merge.behind
+            looked, behind = time.time(), merge.behind
+            self._read_until = self._read_until if behind else looked
+            soon = (read or outputs) and not behind
             elapsed = time.monotonic() - began
             if (
-                elapsed > (_COMMIT_SECONDS if soon else _BACKLOG_COMMIT_SECONDS)
+                elapsed > (self.commit_seconds if soon else _BACKLOG_COMMIT_SECONDS)
                 or read > database.journal_bytes / 4
             ):
                 break
             if not records:
-                self.lifecycle.stopping.wait(0.02)
+                self.lifecycle.stopping.wait(min(self.commit_seconds / 2, _IDLE_SECONDS))
         return outputs
 
     def _complete_until(self, monitor: MonitorService, merge: MergedReader) -> float:

@@ -13,6 +13,7 @@ from stream_cp.services.recalibrator.service import Recalibrator
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.base import Record, Transport, Writer
 
+_POLL_SECONDS = 0.03
 NICENESS = 5
 """Training yields the processor to any scorer on the same host, but is not starved."""
 
@@ -31,7 +32,9 @@ def run_recalibrator(
     pipeline: Pipeline,
     lifecycle: Lifecycle,
     counts: RepairCounts,
+    caught_up: Callable[[float], None] = lambda _: None,
 ) -> None:
+    """`caught_up` is told each time up to which it has read the examples, and has done the work that they call for."""
     os.nice(NICENESS)
 
     # A broker forgets a transactional id that has been idle for a week, and the next commit fails. So an alert is
@@ -66,8 +69,10 @@ def run_recalibrator(
         with closing(transport.reader([pipeline.topics.examples], {})) as examples:
             lifecycle.become("active", examples)
             while leads():
-                recalibrator.handle(examples.poll(64, 0.1))
+                recalibrator.handle(examples.poll(64, _POLL_SECONDS))
+                looked = time.time()
                 if not examples.behind():
                     repair(recalibrator, writer)
+                    caught_up(looked)
 
     lead("recalibrator", term, transport, pipeline, lifecycle)
