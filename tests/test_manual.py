@@ -15,6 +15,7 @@ import pytest
 from scripts import settings_page
 from stream_cp.cli import cli
 from tests.broker import free_ports
+from tests.programs import program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,16 +54,15 @@ def test_every_command_in_the_manual_parses():
                 setting.read(values[setting.name])
 
 
-@pytest.mark.kafka
-def test_the_tutorial_runs(kafka, tmp_path):
-    script = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).replace("8000", str(free_ports(3)[0]))
-    own = {"STREAM_CP_BOOTSTRAP_SERVERS": kafka, "STREAM_CP_NAME": uuid.uuid4().hex}
+def run_page(name, folder, **variables):
+    """Runs a page's shell commands, the last of which stops a service, and returns what they printed."""
+    script = "".join(blocks(ROOT / "docs" / name, "sh")).replace("8000", str(free_ports(3)[0]))
     environment = (
-        os.environ | own | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        os.environ | variables | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     )
     command = ["bash", "-ec", f"{script}wait %1"]
     with subprocess.Popen(
-        command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True, process_group=0
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, process_group=0
     ) as shell:
         try:
             out, _ = shell.communicate(timeout=400)
@@ -70,6 +70,21 @@ def test_the_tutorial_runs(kafka, tmp_path):
             os.killpg(shell.pid, signal.SIGKILL)
             raise
     assert shell.returncode == 0
+    return out
+
+
+def test_the_guide_to_serving_runs(tmp_path):
+    program("curl")
+    out = run_page("serve.md", tmp_path, no_proxy="localhost")
+    assert '{"id":"e1","model":"1-' in out
+    assert 'The label is "7"' in out
+
+
+@pytest.mark.kafka
+def test_the_tutorial_runs(kafka, tmp_path):
+    out = run_page(
+        "tutorial.md", tmp_path, STREAM_CP_BOOTSTRAP_SERVERS=kafka, STREAM_CP_NAME=uuid.uuid4().hex
+    )
     assert "Sent 6,000 events" in out
     assert re.search(r"^2-\w+ ", out, re.M)
     assert len((tmp_path / "predictions.jsonl").read_text().splitlines()) == 1000

@@ -56,6 +56,13 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} gets events but no labels, so its coverage is unknown."
 
+      - alert: StreamCpAnswersUnmonitored
+        expr: min by (pipeline) (stream_cp_reporting) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "An HTTP scorer of {{ $labels.pipeline }} answers, but cannot report to the monitor; its /readyz says why."
+
       - alert: StreamCpLagging
         expr: max by (pipeline, service, stream_cp_service) (avg_over_time(stream_cp_lag_seconds[2m])) > 60
         for: 5m

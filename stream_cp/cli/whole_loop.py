@@ -15,6 +15,7 @@ from stream_cp.ops.metrics import Readings
 from stream_cp.ops.supervisor import supervising
 from stream_cp.ops.topics import ensure_topics, retention
 from stream_cp.ops.web import Routes
+from stream_cp.services.monitor.runner import Cadence
 from stream_cp.serving.app import LABELS, PREDICT
 from stream_cp.serving.pace import Pace
 from stream_cp.settings.connection import Connection
@@ -24,8 +25,10 @@ from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Transport
 
-POLL_SECONDS, _COMMIT_SECONDS = 0.1, 0.02
-"""How often the scorer looks at the pointer, and the monitor commits. Neither costs a request over a network here."""
+POLL_SECONDS = 0.1
+"""How often the scorer looks at the pointer."""
+_CADENCE, _LABEL_CADENCE = Cadence(commit=0.5, idle=0.1), Cadence(commit=0.02, idle=0.01)
+"""The monitor shares its process with the requests, so it hurries only while their senders may be waiting for it."""
 
 
 class WholeLoop(NamedTuple):
@@ -53,7 +56,7 @@ def whole_loop(given: Given, transport: Transport, server: Lifecycle) -> Iterato
             services.monitoring(given, transport, lifecycle, inputs) as (runner, routes, readings),
             supervising({"recalibrator": partial(_recalibrate, for_repair, repaired_until)}) as supervisor,
         ):
-            runner.commit_seconds, runner.learnt_until = _COMMIT_SECONDS, time.time()
+            runner.cadence, runner.label_cadence, runner.learnt_until = _CADENCE, _LABEL_CADENCE, time.time()
             monitor = Background("monitor", lambda _: runner.run())
             server.depends_on(monitor, supervisor)
             try:

@@ -1,7 +1,7 @@
 """Scores the requests that are waiting in one call of the model.
 
-No request waits for others to come. A batch is whatever the server has read by the time that it is next idle, so it has
-one request under a light load, and grows with the load.
+No request waits for a timer. A batch is closed as soon as the server finds no further request to read, so it has one
+request under a light load, and grows with the load.
 """
 
 import asyncio
@@ -23,6 +23,10 @@ from stream_cp.serving.bodies import MAX_ITEMS, Items, Refused
 from stream_cp.settings.scoring import EventFormat
 
 MAX_WAITING_EVENTS = 4 * MAX_ITEMS
+_ENOUGH_EVENTS = 128
+"""A larger batch would save little more for each event."""
+_QUIET_TURNS = 2
+"""A request that has reached its socket takes so many turns of the event loop to get here. An idle turn is brief."""
 
 
 class _Request(NamedTuple):
@@ -45,10 +49,17 @@ class Batcher:
             raise Refused(HTTPStatus.TOO_MANY_REQUESTS, "too many events are waiting; try again shortly")
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._run)
+            loop.call_soon(self._gather, 0, 0)
         self._waiting.append(_Request(items, answer := loop.create_future()))
         self._events += len(items.records)
         return answer
+
+    def _gather(self, seen: int, quiet_turns: int) -> None:
+        quiet_turns = quiet_turns + 1 if len(self._waiting) == seen else 0
+        if quiet_turns < _QUIET_TURNS and max(self._events, len(self._waiting)) < _ENOUGH_EVENTS:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting), quiet_turns)
+        else:
+            self._run()
 
     def _run(self) -> None:
         requests, self._waiting, self._events = self._waiting, [], 0

@@ -46,6 +46,7 @@ def run(application: ASGIApp, listener: socket.socket, goes_on: Callable[[], boo
     )
     server = _Server(config)
     server.goes_on = goes_on
-    # What exists by now lives as long as the process, so the collector need not look at it again.
+    # What exists by now lives as long as the process, and a request leaves little for the collector to find.
     gc.freeze()
+    gc.set_threshold(20_000)
     server.run([listener])

@@ -106,3 +106,17 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: ill, severity: warning }
             exp_annotations: { summary: Alerts of ill did not reach the webhook. }
+
+  - name: one HTTP scorer that cannot report is enough, and a short outage is not
+    interval: 1m
+    input_series:
+      - { series: 'stream_cp_reporting{pipeline="ill", instance="a"}', values: 1x20 }
+      - { series: 'stream_cp_reporting{pipeline="ill", instance="b"}', values: 0x20 }
+      - { series: 'stream_cp_reporting{pipeline="well"}', values: 1x7 0x12 }
+    alert_rule_test:
+      - alertname: StreamCpAnswersUnmonitored
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: ill, severity: critical }
+            exp_annotations:
+              summary: An HTTP scorer of ill answers, but cannot report to the monitor; its /readyz says why.

@@ -146,7 +146,8 @@ def test_waiting_requests_share_one_model_call_and_too_many_are_refused(tmp_path
             batches.submit(items_of(json.dumps(CAT).encode(), ""))
         await asyncio.gather(*waiting)
         lone = batches.submit(items_of(json.dumps(CAT).encode(), ""))
-        await asyncio.sleep(0)
+        for _ in range(4):
+            await asyncio.sleep(0)
         return refused.value.status, lone.done()
 
     assert asyncio.run(requests()) == (429, True)

@@ -31,11 +31,16 @@ from stream_cp.transports.base import Interrupted, Record, Transport, Writer
 
 log = logging.getLogger(__name__)
 
-_COMMIT_SECONDS = 0.1
 _BACKLOG_COMMIT_SECONDS = 1.0
-_IDLE_SECONDS = 0.02
 _STATUS_SECONDS = 1.0
 _LOG_SECONDS = 30.0
+
+
+class Cadence(NamedTuple):
+    """In seconds: the time between commits, and the wait after a poll that found nothing."""
+
+    commit: float = 0.1
+    idle: float = 0.02
 
 
 class Snapshot(NamedTuple):
@@ -69,7 +74,10 @@ class MonitorRunner:
     """Alerts about the monitor's own state. The watchdog sends them, as a monitor that is rebuilding sends nothing."""
     answered_until: float = 0.0
     """The scorers have answered every event that reached Kafka by this time. The watchdog finds it out."""
-    commit_seconds: float = _COMMIT_SECONDS
+    cadence: Cadence = Cadence()
+    label_cadence: Cadence = Cadence()
+    """The same, while labels are coming."""
+    _labels_seen: float = float("-inf")
     learnt_until: float = 0.0
     """Whatever had reached the topics by this time has been handled, and its results sent."""
     _read_until: float = 0.0
@@ -146,24 +154,27 @@ class MonitorRunner:
         self, monitor: MonitorService, merge: MergedReader, database: Database, leads: Leads
     ) -> list[Record]:
         """Handles records until a commit is due: soon if there is something to say, later under a backlog."""
-        began, outputs, read = time.monotonic(), [], 0
+        began, outputs, read, labels = time.monotonic(), [], 0, self.pipeline.topics.labels
         while leads():
             records = merge.poll()
             complete_until = self._complete_until(monitor, merge)
             outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until, complete_until)
             self._lag = max(self._lag, time.time() - monitor.oldest_event)
+            if any(record.topic == labels for record in records[:1] + records[-1:]):
+                self._labels_seen = time.monotonic()
+            cadence = self.label_cadence if time.monotonic() < self._labels_seen + 1 else self.cadence
             read += sum(len(record.value or b"") for record in records)
             looked, behind = time.time(), merge.behind
             self._read_until = self._read_until if behind else looked
             soon = (read or outputs) and not behind
             elapsed = time.monotonic() - began
             if (
-                elapsed > (self.commit_seconds if soon else _BACKLOG_COMMIT_SECONDS)
+                elapsed > (cadence.commit if soon else _BACKLOG_COMMIT_SECONDS)
                 or read > database.journal_bytes / 4
             ):
                 break
             if not records:
-                self.lifecycle.stopping.wait(min(self.commit_seconds / 2, _IDLE_SECONDS))
+                self.lifecycle.stopping.wait(cadence.idle)
         return outputs
 
     def _complete_until(self, monitor: MonitorService, merge: MergedReader) -> float:

@@ -30,7 +30,8 @@ from stream_cp.transports.base import Interrupted, Reader, Record, Transport, Un
 
 log = logging.getLogger(__name__)
 
-_TURN_SECONDS = 0.02
+_TURN_SECONDS = 0.1
+"""A turn takes processor time from the scorer, so only a label makes one come sooner."""
 _HELD_BYTES = 64_000_000
 """About the most memory that unsent observations may take."""
 _BATCH_BYTES, _TEXT_BYTES = 2000, 100
