@@ -15,6 +15,7 @@ from stream_cp.adapt.detectors import (
 )
 from stream_cp.adapt.handover import Alarm
 from stream_cp.adapt.parameters import DetectorParameters
+from stream_cp.adapt.segment_detector import SegmentCoverageDetector
 from stream_cp.model.observations import Outcomes
 
 _BATCH = 512
@@ -41,6 +42,7 @@ class CalibrationMonitor(Struct):
     sizes: SetSizeDetector
     labels: int = 0
     standing: dict[str, _Standing] = {}
+    segments: SegmentCoverageDetector = msgspec.field(default_factory=SegmentCoverageDetector)
 
     @classmethod
     def start(cls, model: str, classes: int, parameters: DetectorParameters) -> Self:
@@ -71,6 +73,7 @@ class CalibrationMonitor(Struct):
         detectors: tuple[Detector[Outcomes], ...] = (
             self.new_classes,
             self.coverage,
+            self.segments,
             self.classes,
             self.sizes,
         )
@@ -78,7 +81,7 @@ class CalibrationMonitor(Struct):
             if (finding := detector.update(outcomes, baseline)) is None:
                 continue
             # When coverage has fallen, a failing class and growing sets have the same cause.
-            implied = "coverage" in self.standing and detector.kind != "new-class"
+            implied = "coverage" in self.standing and detector.kind in ("class-coverage", "set-size")
             if detector.kind not in self.standing and not implied:
                 raised.append(Alarm(detector.kind, outcomes.source.calibration, *finding))
                 self.standing[detector.kind] = _Standing(raised[-1], now - finding.onset, now - finding.onset)

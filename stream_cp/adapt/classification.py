@@ -23,9 +23,7 @@ class Classification:
         labels = as_classes(labels, decider.classes)
         truth = class_indices(labels, decider.classes)
         known, at = truth >= 0, (np.arange(len(truth)), truth)
-        p = observations.p / P_UNITS
-        raw_sets = p > decider.deltas
-        sets = decider.possibility(observations.top, p) > decider.deltas
+        raw_sets, sets = observations.p / P_UNITS > decider.deltas, self.sets(observations)
         return Outcomes(
             ids=observations.ids,
             source=observations.source,
@@ -43,6 +41,7 @@ class Classification:
             size=sets.sum(axis=1),
             reviewed=self.reviewed(observations),
             cost=decider.realised_costs(observations.decision, truth),
+            segments=observations.segments,
         )
 
     def for_adaptation(self, observations: Observations, outcomes: Outcomes) -> Outcomes:
@@ -65,6 +64,9 @@ class Classification:
             "decision": Groups(decisions, observations.decision + 1),
             "credibility": Groups(_QUARTERS, np.minimum(credibility // (P_UNITS // 4), 3)),
         }
+
+    def sets(self, observations: Observations) -> Bools:
+        return self._decider.possibility(observations.top, observations.p / P_UNITS) > self._decider.deltas
 
     def reviewed(self, observations: Observations) -> Bools:
         return self._decider.reviewed(observations.decision)

@@ -23,9 +23,11 @@ from stream_cp.maths.drift import (
     worst_rate,
 )
 from stream_cp.model.observations import Outcomes
+from stream_cp.model.segments import SegmentOffsets
 
 FALSE_ALARM_SHARES = {"coverage": 0.7, "class-coverage": 0.1, "set-size": 0.1, "shift": 0.1}
 """Each detector's share of `--labels-per-false-alarm`. Coverage is the promise, so its detector gets the most."""
+_WITH_SEGMENTS = FALSE_ALARM_SHARES | {"coverage": 0.5, "segment-coverage": 0.2}
 
 Batch_contra = TypeVar("Batch_contra", contravariant=True)
 
@@ -47,9 +49,12 @@ class Baseline:
         rows: tuple[int, ...],
         labels_per_false_alarm: int,
         parameters: DetectorParameters,
+        segments: SegmentOffsets | None = None,
+        segment_columns: tuple[str, ...] = (),
     ) -> None:
         """`deltas` has one δ for each class, and `rows` the calibration rows of each table."""
         self.classes, self.rows, self.parameters = classes, rows, parameters
+        self.segments, self.segment_columns = segments, segment_columns
         self._labels_per_false_alarm = labels_per_false_alarm
         # There is a last row for an unknown class, so that the index -1 finds it.
         self.levels: Floats = np.outer(np.append(deltas, np.median(deltas)), parameters.level_fractions)
@@ -62,7 +67,7 @@ class Baseline:
         return np.asarray((outcomes.calibrated[:, None] / P_UNITS <= self.levels[outcomes.truth]).sum(axis=1))
 
     def labels_per_false_alarm(self, kind: str) -> float:
-        return self._labels_per_false_alarm / FALSE_ALARM_SHARES[kind]
+        return self._labels_per_false_alarm / (_WITH_SEGMENTS if self.segments else FALSE_ALARM_SHARES)[kind]
 
     def evidence_needed(self, kind: str, bets: int) -> float:
         """The log evidence at which a test with this many bets stays within its share of false alarms."""

@@ -49,7 +49,7 @@ class Feedback:
     ) -> None:
         self._state, self._find_model, self._settings = state, find_model, settings
         self._parameters = parameters.detectors
-        self.tracker = Tracker(state.tracker, parameters.tracker)
+        self.tracker = Tracker(state.tracker, parameters.tracker, parameters.segments)
         self._known: dict[str, _Known] = {}
         self.watching = True
         """Whether the model of the latest observations was found."""
@@ -85,8 +85,9 @@ class Feedback:
         return [Alarm(state.shift.kind, source.calibration, *finding)] if finding else []
 
     def inherit(self, trial: TrackerState) -> None:
-        """A candidate has gone live, and keeps the scores that were seen of it on trial."""
+        """A candidate has gone live, and keeps what was learnt of its scores and segments on trial."""
         self._state.tracker.recent |= deepcopy(trial.recent)
+        self._state.tracker.segments |= deepcopy(trial.segments)
 
     def find_again(self, source: Source) -> None:
         """Looks for the model that serves, if it was not found. On a quiet stream no batch would ask for it."""
@@ -133,4 +134,12 @@ class Feedback:
     def _baseline(self, model: ModelInfo, policy: Policy) -> Baseline:
         deltas = np.array([policy.class_delta.get(name, policy.delta) for name in model.classes])
         budget = self._settings.labels_per_false_alarm
-        return Baseline(model.classes, deltas, model.calibration.rows, budget, self._parameters)
+        return Baseline(
+            model.classes,
+            deltas,
+            model.calibration.rows,
+            budget,
+            self._parameters,
+            model.offsets,
+            model.schema.segment_names,
+        )

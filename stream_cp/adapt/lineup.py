@@ -52,12 +52,15 @@ class Tried(NamedTuple):
         empty = np.zeros(shape, np.float32), *np.zeros((2, *shape), np.int32), *np.zeros((2, 0), np.int16)
         columns = *(answers.columns() if answers else empty), np.ones(len(self.places), bool), self.chosen
         source = predictor.source(answers, audit_share)
+        if width := len(predictor.model.schema.segments):
+            segments = answers.rows.segments if answers else None
+            columns += (np.zeros((0, width), object) if segments is None else segments,)
         return CandidateAnswers(trial, source, self.cause, *(self._spread(each, events) for each in columns))
 
     def _spread(self, column: np.ndarray, events: int) -> np.ndarray:
         if len(column) == events:
             return column
-        whole = np.zeros((events, *column.shape[1:]), column.dtype)
+        whole = np.full((events, *column.shape[1:]), "" if column.dtype == object else 0, column.dtype)
         whole[self.places] = column
         return whole
 

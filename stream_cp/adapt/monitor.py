@@ -10,17 +10,20 @@ from msgspec import Struct, field
 
 from stream_cp.adapt import wording
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.before_labels import BeforeLabels
 from stream_cp.adapt.classification import Classification
 from stream_cp.adapt.feedback import Feedback, FeedbackState, FindModel
 from stream_cp.adapt.handover import Alarm, Control, Examples
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.review_budget import ReviewBudget
+from stream_cp.adapt.segment_statistics import SegmentStatistics
 from stream_cp.adapt.selective_labels import SelectiveLabels
 from stream_cp.adapt.statistics import SavedStatistics, Statistics
 from stream_cp.adapt.status import Drift, LabelStatus, Status
 from stream_cp.adapt.stuck_labels import StuckLabels
 from stream_cp.adapt.task import Task
 from stream_cp.adapt.trial_monitor import TrialMonitor, TrialState
+from stream_cp.adapt.weak_segments import WeakSegmentSearch
 from stream_cp.join.join import Join, JoinState, Labels, Matured
 from stream_cp.maths.arrays import Bools
 from stream_cp.maths.conformal import Share
@@ -49,6 +52,9 @@ class MonitorState(Struct):
     drift: Drift | None = None
     trial: TrialState = field(default_factory=TrialState)
     events_by_model: dict[str, int] = {}
+    segments: SegmentStatistics = field(default_factory=SegmentStatistics)
+    weak_segments: WeakSegmentSearch = field(default_factory=WeakSegmentSearch)
+    before_labels: BeforeLabels = field(default_factory=BeforeLabels)
 
 
 class Output(NamedTuple):
@@ -153,6 +159,9 @@ class Monitor:
             counts=dict(sorted(({"dead_letters": 0} | self.counts).items())),
             trial=self._trial.state.status,
             events_by_model=dict(state.events_by_model),
+            segments=state.segments.rows(),
+            weak_segments=state.weak_segments.found,
+            before_labels=state.before_labels.figures(),
         )
 
     def take_dip(self) -> Share | None:
@@ -165,6 +174,10 @@ class Monitor:
             self._trial.observe(observations)
         alarms = self._feedback.observe(observations)
         self._alert_of(alarms, observations)
+        model, task = self._feedback.model(observations.source), self._task(observations.source)
+        self._state.before_labels.observe(
+            observations, task, model and model.reference, self._settings.window
+        )
         moved, missing = self._feedback.shifted_features
         if alarms and moved:
             self._state.drift = Drift(self._now, moved, missing)
@@ -209,12 +222,15 @@ class Monitor:
             self._state.known_until = max(float(outcomes.times[-1]), self._state.known_until or -np.inf)
             self.counts["outcomes"] += len(outcomes)
             self._check_for_misspellings(outcomes)
+            self._count_segments(outcomes)
             outcomes = task.for_adaptation(new, outcomes)
             self._check_for_stuck_labels(new, outcomes)
             if self._may_adapt:
                 self._alert_of(self._feedback.learn(outcomes, task), outcomes)
                 self._hand_over(outcomes)
                 self._learn_of_candidate(new, outcomes)
+                self._search_for_weak_segments(outcomes)
+                self._state.before_labels.learn(new, outcomes, task)
         if matured.corrected.any():
             again = observations[matured.corrected]
             outcomes = task.judge(again, matured.labels[matured.corrected])
@@ -232,6 +248,21 @@ class Monitor:
             return [live]
         parts = _as_answered(observations)
         return [self._task(part.source).judge(part, live.labels[rows]) for part, rows in parts]
+
+    def _count_segments(self, outcomes: Outcomes) -> None:
+        """These are the live model's figures. A canary's answers are left to its own comparison."""
+        if model := self._feedback.model(outcomes.source):
+            if self._state.segments.columns != model.schema.segment_names:
+                self._state.segments = SegmentStatistics(model.schema.segment_names)
+            if outcomes.segments is not None:
+                self._state.segments.add(outcomes, self._settings.window)
+
+    def _search_for_weak_segments(self, outcomes: Outcomes) -> None:
+        if (model := self._feedback.model(outcomes.source)) and not self._own_scorer:
+            search = self._state.weak_segments = self._state.weak_segments.of(model.schema)
+            # One alert is enough for a look, as its segments often overlap. The dashboard has them all.
+            for segment in search.learn(outcomes)[:1]:
+                self._alert(wording.weak_segment(segment, outcomes.source.policy.delta), outcomes)
 
     def _learn_of_candidate(self, observations: Observations, live: Outcomes) -> None:
         if observations.candidate:

@@ -38,6 +38,23 @@ class TrackerParameters(Struct, frozen=True):
     """The standard errors by which the share of empty sets must pass a level. Chance does so 1% of the time."""
 
 
+class SegmentParameters(Struct, frozen=True):
+    gain: float = 0.04
+    """The log-odds by which one miss too many raises its segment's offset at once."""
+    settling: float = 0.25
+    """How fast that becomes the offset's settled part, as a share of the rate at which the debt itself falls."""
+    round_trips: float = 2
+    """As for the whole, a debt is never repaid over fewer than this many feedback delays."""
+    most_credit: float = 0.5
+    """The most log-odds by which past over-coverage may lower an offset at once."""
+    trusted_rows: float = 100
+    """A calibration's offset from so many rows is half believed at the start, as its error would have to be undone."""
+    share_memory: int = 1000
+    """The labels over which a segment's share of them is measured."""
+    bounds: tuple[float, float] = (-4.0, 12.0)
+    """The upper bound brings the smallest p-value that is ever served up to δ."""
+
+
 class DetectorParameters(Struct, frozen=True):
     calibration_risk: float = 0.01
     """The share of calibrations that are so unlucky in their rows that they raise an alarm without any drift."""
@@ -49,6 +66,8 @@ class DetectorParameters(Struct, frozen=True):
     """A miss at a fraction f of δ multiplies the bet by f to the minus this, as in Vovk's power martingale."""
     class_odds: tuple[float, ...] = (1.6, 3.0, 10.0)
     """The same bets for one class. They are larger, since a class has fewer labels to show a fall with."""
+    segment_ratio: float = 1.5
+    """A segment is named only if it is missed this many times as often as the other events."""
     reference_labels: int = 500
     """The first labels of a calibration, or of a class, which show what is usual for it to within about .013."""
     class_tolerance: float = 2.0
@@ -179,6 +198,7 @@ class RepairParameters(Struct, frozen=True):
 
 class Parameters(Struct, frozen=True):
     tracker: TrackerParameters = TrackerParameters()
+    segments: SegmentParameters = SegmentParameters()
     detectors: DetectorParameters = DetectorParameters()
     gate: GateParameters = GateParameters()
     comparison: ComparisonParameters = ComparisonParameters()

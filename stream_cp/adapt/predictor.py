@@ -17,6 +17,7 @@ from stream_cp.model.draws import audited
 from stream_cp.model.model import Model, Scored
 from stream_cp.model.observations import Observations, Source
 from stream_cp.model.schema import Rows
+from stream_cp.model.segments import SegmentOffsets
 from stream_cp.settings.policy import Policy
 
 
@@ -27,6 +28,8 @@ class Thresholds(msgspec.Struct, frozen=True):
     revision: int
     levels: np.ndarray
     scores: np.ndarray
+    segments: SegmentOffsets | None = None
+    """Tracked offsets, in place of the model's own."""
 
 
 class Answers(NamedTuple):
@@ -74,6 +77,7 @@ class Answers(NamedTuple):
             top=top,
             decision=decision,
             audited=audited(self.ids, source.audit_share),
+            segments=self.rows.segments,
         )
 
 
@@ -105,7 +109,9 @@ class Predictor:
         for thresholds in tracked:
             if thresholds.calibration == self.model.calibration.id:
                 p = round_up(tracked_p_values(scored.scores, thresholds.levels, thresholds.scores))
-                used = thresholds
+                used, offsets = thresholds, thresholds.segments or self.model.offsets
+                if offsets and rows.segments is not None:
+                    p = offsets(p, rows.segments)
         if self._at_delta is None or self._at_delta[0] is not used:
             self._at_delta = used, self._thresholds_at_delta(used)
         revision = used.revision if used else 0

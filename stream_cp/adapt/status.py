@@ -4,8 +4,11 @@ from typing import Literal
 
 import msgspec
 
+from stream_cp.adapt.before_labels import RecentAnswers
+from stream_cp.adapt.segment_statistics import SegmentRow
 from stream_cp.adapt.statistics import Figures
 from stream_cp.adapt.trial_monitor import TrialStatus
+from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.maths.conformal import Share
 
 
@@ -58,6 +61,10 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """The latest trial that scorers have run. It may have ended."""
     events_by_model: dict[str, int] = {}
     """The monitored events that each of the latest models has scored as the live one."""
+    segments: list[SegmentRow] = []
+    """Over each segment's own latest outcomes."""
+    weak_segments: list[WeakSegment] = []
+    before_labels: RecentAnswers | None = None
 
     def __str__(self) -> str:
         if not (rolling := self.rolling):

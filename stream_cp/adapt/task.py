@@ -9,7 +9,9 @@ from typing import NamedTuple, Protocol
 from stream_cp.maths.arrays import Bools, Ints, Texts
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.observations import Observations, Outcomes
+from stream_cp.model.reference import Reference
 from stream_cp.model.schema import Schema
+from stream_cp.model.segments import SegmentOffsets
 
 
 class Groups(NamedTuple):
@@ -27,6 +29,8 @@ class ModelInfo(NamedTuple):
     schema: Schema
     calibration: Calibration
     frozen_teacher: bool
+    offsets: SegmentOffsets | None = None
+    reference: Reference | None = None
 
     @property
     def tracked_groups(self) -> tuple[str, ...]:
@@ -48,6 +52,9 @@ class Task(Protocol):
 
     def prediction_groups(self, observations: Observations) -> dict[str, Groups]:
         """The ways in which getting a label might depend on the prediction."""
+
+    def sets(self, observations: Observations) -> Bools:
+        """Events × classes: the sets that were emitted."""
 
     def reviewed(self, observations: Observations) -> Bools:
         """Which of the events went to a person."""

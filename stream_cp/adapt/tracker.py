@@ -20,8 +20,9 @@ from msgspec import Struct, field
 from scipy.optimize import isotonic_regression
 from scipy.special import logit
 
-from stream_cp.adapt.parameters import TrackerParameters
+from stream_cp.adapt.parameters import SegmentParameters, TrackerParameters
 from stream_cp.adapt.predictor import Thresholds
+from stream_cp.adapt.segment_tracker import TrackedSegments
 from stream_cp.adapt.task import Groups, ModelInfo
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.conformal import P_UNITS
@@ -29,9 +30,11 @@ from stream_cp.maths.histogram import FadingHistogram
 from stream_cp.maths.scores import SCORE_LIMIT
 from stream_cp.model.calibration import student_id
 from stream_cp.model.observations import Observations, Outcomes
+from stream_cp.model.segments import SegmentOffsets
 
 LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 """The levels that are tracked, besides each δ in use. P-values between them are interpolated."""
+_KEPT_ORIGINS = 4
 _KEPT_SCORES = 16_384
 """Over all groups together. It bounds the size of the state, which is saved up to ten times a second."""
 
@@ -187,11 +190,18 @@ class TrackerState(Struct):
     """For each calibration, the count of labels when it was first seen."""
     published: dict[str, Thresholds] = {}
     """For each calibration."""
+    segments: dict[str, TrackedSegments] = {}
+    """For each origin of offsets. The one that was used last comes last."""
 
 
 class Tracker:
-    def __init__(self, state: TrackerState, parameters: TrackerParameters) -> None:
-        self.state, self._parameters = state, parameters
+    def __init__(
+        self,
+        state: TrackerState,
+        parameters: TrackerParameters,
+        segments: SegmentParameters = SegmentParameters(),
+    ) -> None:
+        self.state, self._parameters, self._segment_parameters = state, parameters, segments
 
     @property
     def feedback_delay(self) -> float:
@@ -220,6 +230,8 @@ class Tracker:
         members = groups.members[grouped].astype(np.intp)
         state.debts.learn(rows[members], outcomes.p[grouped] / P_UNITS, delay, parameters)
         self._recent(model).learn(members, outcomes.score[grouped], state.debts.delays(rows, delay))
+        if model.offsets:
+            self._segments(model.offsets).learn(outcomes, delay, self._segment_parameters)
 
     def update(self, model: ModelInfo) -> None:
         """Makes a new revision of a model's thresholds, if a label has been learnt or the floor has moved."""
@@ -239,13 +251,22 @@ class Tracker:
             if np.array_equal(floored, last.scores):
                 return
             state.labels += 1
-        state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, floored)
+        offsets = model.offsets and self._segments(model.offsets).offsets(
+            model.offsets, delay, self._segment_parameters
+        )
+        state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, floored, offsets)
 
     def keep_only(self, calibrations: Collection[str]) -> None:
         state, students = self.state, set(map(student_id, calibrations))
         state.recent = {key: value for key, value in state.recent.items() if key in students}
         state.first_used = {key: value for key, value in state.first_used.items() if key in calibrations}
         state.published = {key: value for key, value in state.published.items() if key in calibrations}
+
+    def _segments(self, offsets: SegmentOffsets) -> TrackedSegments:
+        tracked = self.state.segments
+        own = tracked.pop(offsets.origin, None) or TrackedSegments.start(offsets, self._segment_parameters)
+        self.state.segments = dict([*list(tracked.items())[-_KEPT_ORIGINS + 1 :], (offsets.origin, own)])
+        return own
 
     def _recent(self, model: ModelInfo) -> RecentScores:
         student = student_id(model.calibration.id)

@@ -57,7 +57,7 @@ class TrialMonitor:
         self, state: TrialState, find_model: FindModel, parameters: Parameters, *, track: bool
     ) -> None:
         self.state, self._find_model, self._parameters, self._track = state, find_model, parameters, track
-        self._tracker = Tracker(state.tracker, parameters.tracker)
+        self._tracker = Tracker(state.tracker, parameters.tracker, parameters.segments)
         self._model: ModelInfo | None = None
 
     def observe(self, observations: Observations) -> None:
@@ -66,7 +66,7 @@ class TrialMonitor:
             return
         if self.state.status is None or candidate.trial.since > self.state.status.since:
             self.state, self._model = TrialState(TrialStatus.of(candidate.trial, None)), None
-            self._tracker = Tracker(self.state.tracker, self._parameters.tracker)
+            self._tracker = Tracker(self.state.tracker, self._parameters.tracker, self._parameters.segments)
         state = self.state
         if not candidate.trial.continues(state.status):
             return

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stream_cp.adapt.alert import Severity
 from stream_cp.adapt.handover import Alarm
+from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.model.spelling import respellings
 
 
@@ -28,7 +29,7 @@ def of_alarm(alarm: Alarm, *, tracking: bool, own_scorer: bool, frozen_teacher: 
         action = f"{_new_class_remedy(frozen_teacher)} If it is a renamed class, set --label-map."
     else:
         action = "The recalibrator is asked for a repair."
-        if alarm.kind == "coverage" and tracking:
+        if alarm.kind in ("coverage", "segment-coverage") and tracking:
             action = "Tracking widens the sets to hold coverage, and the recalibrator is asked for a repair."
         if alarm.kind == "class-coverage":
             action += " To promise coverage for each class, train with --mondrian."
@@ -114,4 +115,13 @@ def withdrawal(candidate: str, live: str, reason: str) -> Wording:
         reason[:1].lower() + reason[1:].removesuffix("."),
         "a canary no worse than the live model",
         action,
+    )
+
+
+def weak_segment(segment: WeakSegment, delta: float) -> Wording:
+    """It is news and no warning, since the promise was made of all events together, and still holds."""
+    seen = f"where {segment.description}, coverage was {segment.coverage:.3f} over {segment.rows:,} outcomes"
+    action = f"Some events are covered less than others. {segment.remedy}"
+    return Wording(
+        "weak-segment", seen, f"{1 - delta:.3f}, if it is to hold for that segment", action, "info"
     )

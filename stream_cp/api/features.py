@@ -24,6 +24,7 @@ def named(x: Any) -> dict[str, Any]:
 class RowReader:
     def __init__(self, schema: Schema) -> None:
         self._reader = FeatureReader(schema)
+        schema = schema.widened()
         self._numbers = [feature.name for feature in schema.features if feature.kind == "number"]
         self._categories = schema.category_names
         self._is_plain = len(self._numbers) + len(self._categories) == len(schema.features)

@@ -23,12 +23,12 @@ from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
-from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 from stream_cp.settings.tracking import Tracking
 from stream_cp.tables.table import Table
 
 _GROUPS = (
-    *(Columns, Replaying, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
+    *(Columns, Segmenting, Replaying, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
     *(Monitoring, Tracking, Repair, TableFormat),
 )
 _ONLY_FOR_FILES = ("separator", "header", "skip_rows", "encoding", "sheet")

@@ -28,7 +28,7 @@ from stream_cp.settings.commands import Replaying
 from stream_cp.settings.labels import DAY, Monitoring
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.repair import Repair
-from stream_cp.settings.tables import Columns
+from stream_cp.settings.tables import Columns, Segmenting
 from stream_cp.settings.tracking import Tracking
 from stream_cp.simulation.loop import first_status
 from stream_cp.store.files import MemoryFiles
@@ -250,7 +250,10 @@ class OnlineConformalClassifier(Classifier):
         self._given = online_settings.checked(
             settings, self._teacher, has_calibration=bool(self._calibration)
         )
-        self._loop_settings, self._dropped = loop_settings(self._given, 0), self._given[Columns].drop
+        self._loop_settings = loop_settings(self._given, 0)
+        self._dropped = [
+            name for name in self._given[Columns].drop if name not in self._given[Segmenting].segment
+        ]
 
     def _time(self, time: Time, *, after: float) -> float:
         """The time that was given, or else the one that is `after` seconds past the latest."""

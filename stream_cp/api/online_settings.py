@@ -13,13 +13,13 @@ from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
-from stream_cp.settings.tables import Columns
+from stream_cp.settings.tables import Columns, Segmenting
 from stream_cp.settings.tracking import Tracking
 from stream_cp.teachers.choice import is_path
 from stream_cp.training.fit_teacher import find_classifier
 from stream_cp.training.own_teacher import is_fitted
 
-_GROUPS = (Policy, Recipe, Replaying, Columns, Output, Monitoring, Tracking, Repair)
+_GROUPS = (Policy, Recipe, Replaying, Columns, Segmenting, Output, Monitoring, Tracking, Repair)
 _ONLY_IN_REPLAY = {
     "label": "labels are given to learn_one and learn_label",
     "id": "an id is given to answer_one",

@@ -21,11 +21,12 @@ from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 from stream_cp.store import fingerprint
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
 from stream_cp.tables.inference import candidates, check_classes, infer_schema, labelled, with_labels
+from stream_cp.tables.segments import with_segments
 from stream_cp.tables.suspicions import label_mismatch, suspicions
 from stream_cp.tables.table import Table
 from stream_cp.teachers.adoption import Request, adopt_for_table
@@ -77,6 +78,9 @@ def train_and_promote(
     teacher = None if logged_columns else _teacher(table, unseen, given, ignore, caller)
     schema = teacher.schema if isinstance(teacher, Own) else None
     data = labelled_rows(table, given, schema, [*ignore, *logged_columns.values()])
+    if names := given[Segmenting].segment:
+        schema = with_segments(data.schema, table, names, given[Columns])
+        data = replace(data, schema=schema, rows=table.rows(schema))
     for warning in suspicions(data):
         caller.warn(warning)
     calibration = None if unseen is None else labelled_rows(unseen, given, data.schema)
@@ -106,7 +110,7 @@ def train_and_promote(
             trained.teacher,
             trained.exact.calibration if trained.exact else None,
         )
-    if (before := store.pointer()) and _features(store, before.version) not in (None, data.schema):
+    if (before := store.pointer()) and _features(store, before.version) not in (None, data.schema.features):
         log.warning(
             "model %s takes other features, so see that the events have those of the new one", before.version
         )
@@ -142,7 +146,7 @@ def _fingerprint(table: Table, rows: Labelled, file: str | None) -> Data:
 
 def _recorded(given: Given) -> dict[str, Any]:
     """The settings that bear on the model. The store's address is left out, as it may hold a password."""
-    groups = Columns, TableFormat, LabelMap, Recipe, OwnTeacher, Policy
+    groups = Columns, Segmenting, TableFormat, LabelMap, Recipe, OwnTeacher, Policy
     return {name: value for group in groups for name, value in given.only(group).items()}
 
 
@@ -183,10 +187,10 @@ def _steps(shown: bool) -> Iterator[Callable[[str], None]]:
         yield lambda step: bar.update(task, description=step)
 
 
-def _features(store: Store, version: str) -> Schema | None:
+def _features(store: Store, version: str) -> tuple[Feature, ...] | None:
     """None for a damaged bundle, which training anew is the way to replace."""
     try:
-        return store.manifest(version).schema
+        return store.manifest(version).schema.features
     except UserError:
         return None
 

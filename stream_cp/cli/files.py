@@ -29,7 +29,7 @@ from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.scoring import Output
-from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 
 if TYPE_CHECKING:
     from stream_cp.model.bundle import Bundle
@@ -70,9 +70,11 @@ def rows_to_judge(table: "Table", given: Given, model: "Model") -> tuple["Labell
     """The table's labelled rows as the model's features, with their ids."""
     from stream_cp.api.training import labelled_rows
     from stream_cp.model.spelling import as_classes
+    from stream_cp.tables.segments import with_segments
     from stream_cp.tables.suspicions import label_mismatch
 
-    columns, rows = given[Columns], labelled_rows(table, given, model.schema)
+    columns = given[Columns]
+    rows = labelled_rows(table, given, with_segments(model.schema, table, given[Segmenting].segment, columns))
     if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
         raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
     rows = replace(rows, labels=as_classes(rows.labels, model.classes))
@@ -99,7 +101,7 @@ def report_draft(data: str, given: Given) -> Iterator[Path | None]:
     click.echo(f"Wrote the report to {click.format_filename(path)}", err=True)
 
 
-@command(Columns, StoreAt, Staging, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
+@command(Columns, Segmenting, StoreAt, Staging, Recipe, OwnTeacher, Policy, LabelMap, AsJson, TableFormat)
 @click.argument("data")
 def train(data: str, given: Given) -> None:
     """Fit, distil and calibrate a model, and make it live unless it is staged."""
@@ -168,7 +170,9 @@ def predict(data: str, given: Given) -> None:
             done += len(table)
 
 
-@command(Columns, StoreAt, Version, Policy, LabelMap, AsJson, Report, TableFormat, without=("group",))
+@command(
+    Columns, Segmenting, StoreAt, Version, Policy, LabelMap, AsJson, Report, TableFormat, without=("group",)
+)
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
     """Measure coverage, set size and decisions on labelled rows."""

@@ -49,7 +49,7 @@ def _stream(path: str, given: Given) -> Stream:
     if url := given[OptionalStore].store:
         store = Store(url)
         manifest = store.manifest(store.live().version)
-        schema = manifest.schema
+        schema = manifest.schema.widened()
         if mismatch := label_mismatch(labels.tolist(), manifest.classes):
             log.warning("%s (on the monitor)", mismatch)
     else:

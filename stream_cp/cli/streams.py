@@ -26,7 +26,7 @@ from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.registry import Registry, SchemaLanguage, Writing
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
-from stream_cp.settings.tables import Columns, TableFormat
+from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 from stream_cp.settings.tracking import Tracking
 
 
@@ -39,7 +39,19 @@ def demo(given: Given) -> None:
 
 
 @command(
-    *(Columns, Replaying, AsJson, Report, OutputFile, OptionalStore, Recipe, OwnTeacher, Policy, Output),
+    *(
+        Columns,
+        Segmenting,
+        Replaying,
+        AsJson,
+        Report,
+        OutputFile,
+        OptionalStore,
+        Recipe,
+        OwnTeacher,
+        Policy,
+        Output,
+    ),
     *(Monitoring, Tracking, Repair, TableFormat),
 )
 @click.argument("data")

@@ -27,7 +27,8 @@ _NOTHING = frozenset(("", *MISSING))
 
 class FeatureReader:
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+        self.model_schema, self._segmented = schema, schema.segmenter()
+        self.schema = schema = schema.widened()
         self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
         self._numeric = [feature for feature in self.order if feature.kind != "category"]
         self._has_vectors = any(feature.kind == "vector" for feature in self._numeric)
@@ -89,6 +90,9 @@ class FeatureReader:
         return self.assemble(list(map(self.packed, events)), [event[self.split :] for event in events])
 
     def assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
+        return self._segmented(self._assemble(packed, categories))
+
+    def _assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
         numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), self._width)
         if self._times:
             given = np.split(numbers, np.cumsum(list(map(_given_width, self._numeric)))[:-1], axis=1)
@@ -124,7 +128,10 @@ class FeatureReader:
         }
 
     def _named(self, array: Values) -> dict[str, Any]:
-        features = self.schema.features
+        features, own = self.schema.features, self.model_schema.features
+        # The columns of segments that are no features may follow, or be left out.
+        if len(array) in (len(own), sum(map(_given_width, own))):
+            features = own
         spread = sum(map(_given_width, features))
         if len(array) not in (len(features), spread):
             raise BadMessage(f'"features" has {len(array)} values, and the model takes {len(features)}')

@@ -7,15 +7,16 @@ import msgspec
 
 from stream_cp.maths.scores import Score
 from stream_cp.model.model import Model
+from stream_cp.model.reference import Reference
 from stream_cp.model.schema import Schema
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 
-FORMAT = 2
+FORMAT = 3
 """The newest format that this release reads.
 
 In format 2, a student's trees are plain arrays, a user's classifier is stored with the form of its inputs, and a
-feature can be a time.
+feature can be a time. In format 3, a model can have segments.
 
 A bundle carries the lowest format whose scorers can serve it, so that they can run beside newer ones in an upgrade.
 """
@@ -58,6 +59,8 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     """The rows that the user gave to calibrate on, if any."""
     settings: dict[str, Any] = {}
     """Every setting that the user gave for the training that this model descends from."""
+    reference: Reference | None = None
+    """How the model of that training answered its calibration rows."""
 
 
 class Manifest(Provenance, frozen=True, kw_only=True):

@@ -96,6 +96,13 @@ class Calibration:
         columns = zip(self.knots, self.p, scores.T, strict=True)
         return np.column_stack([p[knots.searchsorted(column)] for knots, p, column in columns])
 
+    def of_truth(self, scores: Floats, truth: Ints) -> Floats:
+        """The p-values of the true classes' scores."""
+        p, groups = np.empty(len(scores)), truth * self.mondrian
+        for group in np.unique(groups).tolist():
+            p[groups == group] = self.p[group][self.knots[group].searchsorted(scores[groups == group])]
+        return p
+
     def thresholds(self, levels: Floats) -> Floats:
         """For each table and level, the largest score whose p-value is above the level."""
         return np.array(

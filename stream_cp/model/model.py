@@ -11,6 +11,8 @@ from stream_cp.maths.scores import Score
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.draws import Salt, uniform
 from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
+from stream_cp.model.segments import SegmentOffsets
+from stream_cp.settings.policy import Policy
 
 
 class Student(Protocol):
@@ -42,12 +44,27 @@ class Model:
     student: Student
     score: Score
     calibration: Calibration
+    offsets: SegmentOffsets | None = None
+    """The calibration's part for the schema's segments, if it has any."""
 
     def __call__(self, rows: Rows, ids: Sequence[str]) -> Scored:
         probabilities = self.student.probabilities(rows)
         draws = uniform(ids, Salt.SCORE) if self.score.randomised else None
         scores = self.score.of_classes(probabilities, draws)
-        return Scored(probabilities.argmax(axis=1), scores, self.calibration.p_values(scores))
+        p = self.calibration.p_values(scores)
+        if self.offsets and rows.segments is not None:
+            p = self.offsets(p, rows.segments)
+        return Scored(probabilities.argmax(axis=1), scores, p)
+
+    def with_offsets(self, segments: Texts, scores: Floats, truth: Ints, policy: Policy) -> "Model":
+        """With offsets fitted to the true labels' scores on the rows that the calibration was made from."""
+        deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self.classes])
+        p, origin = self.calibration.of_truth(scores, truth), self.offsets.origin if self.offsets else ""
+        mondrian = self.calibration.mondrian
+        offsets = SegmentOffsets.fit(
+            segments, p, truth, deltas, policy.delta, mondrian=mondrian, origin=origin
+        )
+        return replace(self, offsets=offsets)
 
     def check(self) -> None:
         """Raises `ValueError` unless the student, calibration, schema and classes belong together."""
@@ -59,6 +76,8 @@ class Model:
             found,
         ):
             raise ValueError(f"its student or calibration does not fit its {len(self.classes)} classes")
+        if self.offsets:
+            self.offsets(np.full((1, found), 0.5), np.full((1, len(self.schema.segments)), "", dtype=object))
 
     def recalibrated(self, data: Labelled, rng: np.random.Generator) -> "Model":
         calibration = calibrate_student(

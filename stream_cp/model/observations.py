@@ -42,6 +42,7 @@ class CandidateAnswers(Batch, frozen=True):
     """False for an event that it could not score. The other columns are then 0."""
     answered: np.ndarray
     """Whether the event got this answer, and not the live model's."""
+    segments: np.ndarray | None = None
 
 
 class Observations(Columns, frozen=True):
@@ -67,6 +68,8 @@ class Observations(Columns, frozen=True):
     skew: float = 0.0
     """The seconds by which the clock that stamped some of these events seemed to be ahead, or below 0 behind."""
     candidate: CandidateAnswers | None = None
+    segments: np.ndarray | None = None
+    """Each event's value in each of the model's segment columns, if it has any."""
 
     @property
     def kind(self) -> object:
@@ -76,7 +79,7 @@ class Observations(Columns, frozen=True):
 
     def of_candidate(self) -> "Observations":
         """The same events, with the candidate's answers in place of the live model's."""
-        names = "source", "scores", "calibrated", "p", "top", "decision"
+        names = "source", "scores", "calibrated", "p", "top", "decision", "segments"
         return replace(self, **{name: getattr(self.candidate, name) for name in names}, candidate=None)
 
 
@@ -102,3 +105,4 @@ class Outcomes(Columns, frozen=True):
     size: np.ndarray
     reviewed: np.ndarray
     cost: np.ndarray
+    segments: np.ndarray | None = None

@@ -1,6 +1,6 @@
 """What a model's features are, and a batch of their raw values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Literal, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.amounts import DecimalMark
+from stream_cp.model.segments import value_names
 from stream_cp.model.spelling import as_classes
 from stream_cp.model.times import DateOrder
 
@@ -37,10 +38,19 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """Those of `MISSING` that are categories here, because a fitted teacher knows them as such."""
 
 
-class Schema(msgspec.Struct, frozen=True):
-    """The features in training order. It holds nothing learnt, so it outlives every repair."""
+class SegmentColumn(msgspec.Struct, frozen=True):
+    """A column within each of whose values coverage is promised. It need not be one of the model's features."""
+
+    feature: Feature
+    cuts: tuple[float, ...] | None = None
+    """For numbers that have many values, their quartiles in training."""
+
+
+class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The features in training order. No repair changes it."""
 
     features: tuple[Feature, ...]
+    segments: tuple[SegmentColumn, ...] = ()
 
     @property
     def number_width(self) -> int:
@@ -57,6 +67,31 @@ class Schema(msgspec.Struct, frozen=True):
             each.kind == "time" or each.decimal or each.missing or each.not_missing for each in self.features
         )
 
+    @property
+    def segment_names(self) -> tuple[str, ...]:
+        return tuple(segment.feature.name for segment in self.segments)
+
+    def widened(self) -> "Schema":
+        """All that is read from an event: the features, and then the segments' other columns."""
+        return Schema(tuple(dict.fromkeys([*self.features, *(segment.feature for segment in self.segments)])))
+
+    def segmenter(self) -> Callable[["Rows"], "Rows"]:
+        """A function from rows of the widened schema to rows of this one, with each event's segments."""
+        if not self.segments:
+            return lambda rows: rows
+        starts = {feature: span.start for feature, span in self.widened().layout()}
+        columns = [(each.feature.kind == "number", starts[each.feature], each.cuts) for each in self.segments]
+        numbers, categories = self.number_width, len(self.category_names)
+
+        def segmented(rows: Rows) -> Rows:
+            values = [
+                value_names((rows.numbers if is_number else rows.categories)[:, start], cuts)
+                for is_number, start, cuts in columns
+            ]
+            return Rows(rows.numbers[:, :numbers], rows.categories[:, :categories], np.column_stack(values))
+
+        return segmented
+
     def layout(self) -> Iterator[tuple[Feature, slice]]:
         """Each feature with its columns: in `Rows.categories` for a category, else in `Rows.numbers`."""
         used = {True: 0, False: 0}
@@ -72,6 +107,8 @@ class Rows:
 
     numbers: Floats
     categories: Texts
+    segments: Texts | None = None
+    """Each event's segment in each of the schema's segment columns, if it has any."""
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Self:
@@ -79,16 +116,22 @@ class Rows:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> Self:
+        segments = [part.segments for part in parts if part.segments is not None]
         return cls(
             np.concatenate([part.numbers for part in parts]),
             np.concatenate([part.categories for part in parts]),
+            np.concatenate(segments) if len(segments) == len(parts) else None,
         )
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, which: slice | Ints | Bools) -> "Rows":
-        return Rows(self.numbers[which], self.categories[which])
+        return Rows(
+            self.numbers[which],
+            self.categories[which],
+            None if self.segments is None else self.segments[which],
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from stream_cp.adapt.segment_statistics import SegmentRow, segment_rows
+from stream_cp.adapt.weak_segments import WeakSegment, search
 from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.maths.conformal import coverage_interval, wilson_interval
 from stream_cp.model.decider import ABSTAIN, Decider, Verdicts
@@ -28,6 +30,7 @@ class Trial:
     exact: Scored | None
     probabilities: Floats
     """The teacher's, or else the student's."""
+    data: Labelled
 
     @classmethod
     def run(
@@ -42,7 +45,9 @@ class Trial:
 
         probabilities = np.concatenate([(exact or model).student.probabilities(data.rows[c]) for c in chunks])
         truth = class_indices(data.labels, model.classes)
-        return cls(model, decider, truth, scored(model), scored(exact) if exact else None, probabilities)
+        return cls(
+            model, decider, truth, scored(model), scored(exact) if exact else None, probabilities, data
+        )
 
     def holds_truth(self, sets: Bools) -> Bools:
         return np.asarray(sets[np.arange(len(sets)), self.truth] & (self.truth >= 0))
@@ -106,6 +111,8 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     fidelity: Fidelity | None
     by_class: dict[str, ClassRow]
     choices: list[Choice]
+    segments: list[SegmentRow]
+    weak_segments: list[WeakSegment]
 
 
 class _Sets(NamedTuple):
@@ -119,6 +126,8 @@ def evaluate(trial: Trial) -> Evaluation:
     verdicts, covered, sizes = sets = _sets(trial, decider, trial.student)
     raw_sets = verdicts.p > decider.deltas
     decisions = _decisions(trial, decider, verdicts.decision)
+    schema, rows = trial.data.schema, trial.data.rows
+    deltas = np.append(decider.deltas, decider.policy.delta)[trial.truth]
     return Evaluation(
         rows=count,
         delta=decider.policy.delta,
@@ -140,6 +149,10 @@ def evaluate(trial: Trial) -> Evaluation:
         fidelity=_fidelity(trial, trial.exact) if trial.exact else None,
         by_class=_by_class(trial, sets, decisions),
         choices=[_choice(trial, delta) for delta in sorted({*DELTAS, decider.policy.delta})],
+        segments=[]
+        if rows.segments is None
+        else segment_rows(schema.segment_names, rows.segments, covered, trial.holds_truth(raw_sets), sizes),
+        weak_segments=search(schema, rows, ~covered, deltas, np.random.default_rng(0)),
     )
 
 

@@ -1,5 +1,9 @@
 """What `train` and `evaluate` print."""
 
+from collections.abc import Sequence
+
+from stream_cp.adapt.segment_statistics import SegmentRow
+from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.model.bundle import Manifest
 from stream_cp.model.schema import Schema
 from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
@@ -81,6 +85,35 @@ def print_evaluation(result: Evaluation) -> None:
     table(("", "", ""), rows, left=3)
     say()
     _print_classes(result)
+    print_segments(result.segments, result.weak_segments)
+
+
+def print_segments(segments: Sequence[SegmentRow], weak: Sequence[WeakSegment]) -> None:
+    if segments:
+        say()
+        table(
+            ("Segment", "", "Rows", "Coverage", "95%", "Raw coverage", "Set size"),
+            (
+                (
+                    s.column,
+                    s.value,
+                    f"{s.rows:,}",
+                    figure(s.coverage),
+                    between(s.coverage_interval),
+                    figure(s.raw_coverage),
+                    f"{s.set_size:.2f}",
+                )
+                for s in segments
+            ),
+            left=2,
+        )
+    if weak:
+        say()
+    for each in weak:
+        say(
+            f"Where {each.description}, coverage is only {each.coverage:.3f}, over {each.rows:,} rows. {each.remedy}",
+            "yellow",
+        )
 
 
 def _print_classes(result: Evaluation) -> None:

@@ -6,9 +6,11 @@ import msgspec
 import numpy as np
 
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.segment_statistics import SegmentRow, segment_rows
 from stream_cp.adapt.status import Status
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.schema import class_indices
+from stream_cp.reports.evaluation_text import print_segments
 from stream_cp.reports.terminal import figure, say, table
 from stream_cp.simulation.replay import Replay, Trace
 
@@ -44,6 +46,7 @@ class Summary(Standing, frozen=True, kw_only=True):
     never_updated: Standing
     by_class: dict[str, ClassStanding]
     """The least covered first."""
+    segments: list[SegmentRow]
     timeline: list[tuple[int, Alert]]
     monitor: Status
 
@@ -68,6 +71,7 @@ def summarise(replay: Replay) -> Summary:
         promotions_by_step=Counter(step for _, _, step in replay.swaps),
         never_updated=_standing(replay.never_updated),
         by_class=_by_class(replay),
+        segments=_by_segment(replay),
         timeline=replay.alerts,
         monitor=replay.status,
     )
@@ -93,6 +97,15 @@ def _by_class(replay: Replay) -> dict[str, ClassStanding]:
             int(own.sum()), mean(replay.trace.covered[own]), mean(replay.never_updated.covered[own])
         )
     return dict(sorted(found.items(), key=lambda item: item[1].coverage or 0))
+
+
+def _by_segment(replay: Replay) -> list[SegmentRow]:
+    trace, segments = replay.trace, replay.stream.rows.segments
+    if segments is None:
+        return []
+    known = ~np.isnan(trace.covered)
+    measures = (each[known] for each in (trace.covered, trace.raw_covered, trace.size))
+    return segment_rows(replay.stream.schema.segment_names, segments[known], *measures)
 
 
 def print_summary(summary: Summary) -> None:
@@ -124,5 +137,6 @@ def print_summary(summary: Summary) -> None:
                 for name, c in classes[:MOST_CLASSES]
             ),
         )
+    print_segments(summary.segments, summary.monitor.weak_segments)
     if summary.monitor.paused:
         say(f"Tracking and repair are paused: {summary.monitor.paused}.", "yellow")

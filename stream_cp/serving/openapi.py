@@ -65,6 +65,7 @@ def description(schema: Schema, format: EventFormat, *, has_token: bool) -> dict
 
 
 def _event(schema: Schema, format: EventFormat) -> dict[str, Any]:
+    schema = schema.widened()
     features = _object({feature.name: _feature(feature) for feature in schema.features})
     features |= {
         "description": "By name. One that is null or left out is missing, but at least one must be named.",

@@ -49,3 +49,14 @@ class Columns(Settings, frozen=True):
     group: Annotated[
         str | None, Meta(description="Rows with one value in this column stay on one side of every split.")
     ] = None
+
+
+class Segmenting(Settings, frozen=True):
+    """Columns"""
+
+    segment: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Promise coverage within each value of this column, or each quartile of a numeric one."
+        ),
+    ] = ()

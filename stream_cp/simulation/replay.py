@@ -64,6 +64,7 @@ class Replay:
     model: str
     status: Status
     """The monitor's, at most a second old."""
+    stream: Stream
     done: int = 0
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     swaps: list[tuple[int, str, str]] = field(default_factory=list)
@@ -81,7 +82,9 @@ def replay(stream: Stream, store: Store, settings: LoopSettings = LoopSettings()
             (Trace.empty(len(stream)), Trace.empty(len(stream))),
             np.full(len(stream), None, object),
         )
-        result = Replay(first.decider.policy.delta, *traces, truth, first.version, loop.monitor.status())
+        result = Replay(
+            first.decider.policy.delta, *traces, truth, first.version, loop.monitor.status(), stream
+        )
         status_due = 0.0
         for rows, labels, now in stream.batches(_step_events(stream)):
             if loop.predictor is not serving:

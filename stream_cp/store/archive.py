@@ -16,7 +16,7 @@ from stream_cp.store.files import Files
 BLOCK = 100
 """So many moves, or manifests of refreshes, share one file."""
 _MOVES, _MODELS, _REFRESHES = "history/moves", "history/models", "history/refreshes"
-_AS_IN_PARENT = ("schema", "recipe", "policy", "score", "settings")
+_AS_IN_PARENT = ("schema", "recipe", "policy", "score", "settings", "reference")
 """A refresh cannot change these, so its summary leaves them out."""
 
 

@@ -33,7 +33,8 @@ class ModelFinder:
                     table = self._store.calibration(manifest)
                     if self._retry_at.pop(calibration, None) is not None:
                         log.info("model %s can be read again, and is watched from now on", version)
-                    return ModelInfo(manifest.classes, manifest.schema, table, manifest.frozen_teacher)
+                    rest = manifest.frozen_teacher, self._store.offsets(manifest), manifest.reference
+                    return ModelInfo(manifest.classes, manifest.schema, table, *rest)
             except (UserError, OSError) as error:
                 causes.append(error)
         if calibration not in self._retry_at:

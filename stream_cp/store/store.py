@@ -19,11 +19,13 @@ import numpy as np
 from stream_cp.errors import UserError, suggestion
 from stream_cp.model.bundle import FORMAT, Bundle, Manifest, Provenance
 from stream_cp.model.calibration import Calibration
+from stream_cp.model.columns import pack, unpack
 from stream_cp.model.libraries import compare_versions, library_versions
 from stream_cp.model.model import Model, Student
 from stream_cp.model.network import Network
 from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Rows
+from stream_cp.model.segments import SegmentOffsets
 from stream_cp.model.students import Exact, load_student, needs_format_2
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.storing import load_teacher, try_teacher
@@ -36,6 +38,7 @@ from stream_cp.store.pointer import Pointer, PointerLog
 _VERSION = re.compile(r"(\d+)-[0-9a-f]{8}")
 _MANIFEST, _STUDENT, _CALIBRATION, _TEACHER = "manifest.json", "student.bin", "seal.json", "teacher.bin"
 _TEACHER_CALIBRATION = "teacher-seal.json"
+_OFFSETS = "segments.bin"
 _UNREADABLE = (ValueError, LookupError)
 """What a stored student or teacher raises when its bytes are not what they should be."""
 _PLAIN_TEACHERS = ("linear", "forest", "boosting", "logged")
@@ -68,6 +71,8 @@ class Store:
         number = max(map(_number, self._folders()), default=0) + 1
         version = f"{number}-{secrets.token_hex(4)}"
         parts = {_STUDENT: model.student.dump(), _CALIBRATION: model.calibration.dump()}
+        if model.offsets:
+            parts[_OFFSETS] = pack(model.offsets)
         said = {name: getattr(provenance, name) for name in Provenance.__struct_fields__}
         if teacher is not None:
             parts[_TEACHER], said["teacher_in"] = teacher, version
@@ -75,7 +80,11 @@ class Store:
                 parts[_TEACHER_CALIBRATION] = teacher_calibration.dump()
         manifest = Manifest(
             **said,
-            format=2 if needs_format_2(model.student) or model.schema.needs_format_2 else 1,
+            format=3
+            if model.schema.segments
+            else 2
+            if needs_format_2(model.student) or model.schema.needs_format_2
+            else 1,
             version=version,
             created=self._clock(),
             classes=model.classes,
@@ -135,12 +144,26 @@ class Store:
         except ValueError as error:
             raise self._refusal(manifest.version, f"{name} is corrupt ({error})") from error
 
+    def offsets(self, manifest: Manifest) -> SegmentOffsets | None:
+        if _OFFSETS not in manifest.checksums:
+            return None
+        try:
+            return unpack(self._part(manifest, _OFFSETS), SegmentOffsets)
+        except msgspec.DecodeError as error:
+            raise self._refusal(manifest.version, f"{_OFFSETS} is corrupt ({error})") from error
+
     def load(self, version: str) -> Bundle:
         manifest = self.manifest(version)
         calibration, data = self.calibration(manifest), self._part(manifest, _STUDENT)
+        offsets = self.offsets(manifest)
         try:
             model = Model(
-                manifest.schema, manifest.classes, student_of(manifest, data), manifest.score, calibration
+                manifest.schema,
+                manifest.classes,
+                student_of(manifest, data),
+                manifest.score,
+                calibration,
+                offsets,
             )
             model.check()
         except _UNREADABLE as error:

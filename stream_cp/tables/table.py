@@ -115,6 +115,9 @@ class Table:
         return ids.to_list()
 
     def rows(self, schema: Schema) -> Rows:
+        return schema.segmenter()(self._rows(schema.widened()))
+
+    def _rows(self, schema: Schema) -> Rows:
         numbers = np.empty((len(self), schema.number_width))
         categories = np.empty((len(self), len(schema.category_names)), dtype=object)
         for feature, span in schema.layout():

@@ -13,6 +13,7 @@ from stream_cp.model.passed import Passed
 from stream_cp.model.schema import Labelled
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
+from stream_cp.training.reference import reference_of
 
 
 def calibrate(
@@ -29,8 +30,14 @@ def calibrate(
     recipe = msgspec.structs.replace(recipe, teacher="logged", student="exact", mondrian=mondrian)
     student, rng = Passed(len(classes)), np.random.default_rng(recipe.seed)
     calibration = calibrate_student(student, classes, recipe.scoring, data, rng, mondrian=mondrian)
+    model = Model(data.schema, tuple(classes), student, recipe.scoring, calibration)
     quality = {"calibration_rows": len(data)}
     provenance = Provenance(
-        recipe=recipe, policy=policy, step="calibrate", frozen_teacher=True, quality=quality
+        recipe=recipe,
+        policy=policy,
+        step="calibrate",
+        frozen_teacher=True,
+        quality=quality,
+        reference=reference_of(model, data, policy),
     )
-    return Model(data.schema, tuple(classes), student, recipe.scoring, calibration), provenance
+    return model, provenance

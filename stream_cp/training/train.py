@@ -36,6 +36,8 @@ from stream_cp.training.quality import (
     student_warnings,
     teacher_warnings,
 )
+from stream_cp.training.reference import reference_of
+from stream_cp.training.segments import segment_warnings, with_segment_offsets
 from stream_cp.training.split import split
 
 
@@ -205,6 +207,7 @@ class _Training:
             "measured_on": measured_on,
         }
         quality |= measure(model, exact, held_out, policy)
+        plain, model = model, with_segment_offsets(model, calibration_rows, policy, recipe.seed)
         guessing = guessing_warning(model, calibration_rows, teacher if frozen else None)
         warnings = [
             *filter(None, [guessing]),
@@ -213,6 +216,7 @@ class _Training:
             *calibration_warnings(exact or model, calibration_rows, policy),
             *set_warnings(model, calibration_rows, policy),
             *student_warnings(quality, policy.delta),
+            *segment_warnings(model, self.data, policy.delta),
         ]
         if policy.costs and policy.rule == "belief":
             warnings.append(
@@ -226,5 +230,15 @@ class _Training:
             guarantee="none" if recipe.student == "forest" else "seal",
             frozen_teacher=frozen,
             quality=quality,
+            reference=reference_of(model, calibration_rows, policy),
         )
-        return Trained(model, provenance, exact, held_out, measured_on, warnings, guessing, teacher)
+        return Trained(
+            model,
+            provenance,
+            model if exact is plain else exact,
+            held_out,
+            measured_on,
+            warnings,
+            guessing,
+            teacher,
+        )

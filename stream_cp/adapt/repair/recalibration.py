@@ -34,7 +34,8 @@ class ServedScores:
         self._positions = context.window.end - len(truth) + rows
         self._recent = self._positions >= start
         self._scores: Floats = span.score[rows].astype(np.float64)
-        self._groups: Ints = truth[rows] * mondrian
+        self._truth, self._segments = truth[rows], span.segments[rows]
+        self._groups: Ints = self._truth * mondrian
 
     @property
     def enough(self) -> bool:
@@ -67,10 +68,14 @@ class ServedScores:
         context, calibration = self._context, self.calibration()
         # Rows that the student has learnt since were scored by earlier weights, and only tracking covers that.
         own = self._positions[-max(sum(calibration.rows), 1) :][0] >= context.learnt_until
+        model, recent = replace(context.model, calibration=calibration), self._recent
+        if model.offsets:
+            served = self._segments[recent], self._scores[recent], self._truth[recent]
+            model = model.with_offsets(*served, context.window.notes.policy)
         return Result(
             step="seal",
             reason=reason,
-            model=replace(context.model, calibration=calibration),
+            model=model,
             guarantee="seal" if own else "tracking",
             learnt_until=context.learnt_until,
             quality={"calibration_rows": sum(calibration.rows)},

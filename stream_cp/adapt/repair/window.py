@@ -32,6 +32,8 @@ class Span(NamedTuple):
     score: np.ndarray
     size: np.ndarray
     calibration: np.ndarray
+    segments: np.ndarray = np.zeros((0, 0), object)
+    """It has no columns if the model has no segments, and no rows either if an earlier release saved it."""
 
     def labelled(self, schema: Schema) -> Labelled:
         return Labelled(schema, Rows(self.numbers, self.categories), self.labels)
@@ -73,7 +75,7 @@ class Window:
         self._places: dict[str, int] = {}
         """Where in the buffer each id is."""
         if saved and len(saved.rows.ids):
-            self._append(saved.rows)
+            self._append(saved.rows._replace(segments=_or_none(saved.rows.segments, len(saved.rows.ids))))
 
     def add(self, examples: Examples) -> None:
         """Appends new events, and corrects the labels of those that come again."""
@@ -105,7 +107,11 @@ class Window:
         return Span(*(column[first - self._base : last - self._base] for column in self._buffer))
 
     def fits(self, schema: Schema) -> bool:
-        return _widths(self._buffer) == (schema.number_width, len(schema.category_names))
+        return _widths(self._buffer) == (
+            schema.number_width,
+            len(schema.category_names),
+            len(schema.segments),
+        )
 
     def clear(self) -> None:
         self.start, self._places = self.end, {}
@@ -160,8 +166,13 @@ class Window:
 
 def _span_of(outcomes: Outcomes) -> Span:
     calibration = np.full(len(outcomes), outcomes.source.calibration, dtype=object)
-    return Span._make([*(getattr(outcomes, name) for name in Span._fields[:-1]), calibration])
+    segments = _or_none(outcomes.segments, len(outcomes))
+    return Span._make([*(getattr(outcomes, name) for name in Span._fields[:-2]), calibration, segments])
+
+
+def _or_none(segments: np.ndarray | None, rows: int) -> np.ndarray:
+    return segments if segments is not None and segments.size else np.zeros((rows, 0), object)
 
 
 def _widths(span: Span) -> tuple[int, ...]:
-    return span.numbers.shape[1:] + span.categories.shape[1:]
+    return span.numbers.shape[1:] + span.categories.shape[1:] + span.segments.shape[1:]

@@ -64,7 +64,7 @@ class OwnScorer:
         if self._live and now >= self._followed + max(_FOLLOW_SECONDS, self._live.poll_seconds):
             self._live.follow()
             self._followed = now
-            if (schema := self._live.predictor.model.schema) != self._features.schema:
+            if (schema := self._live.predictor.model.schema) != self._features.model_schema:
                 self._features = FeatureReader(schema)
         messages, rejected = [], []
         for record in records:
@@ -83,7 +83,7 @@ class OwnScorer:
             return self._finder(calibration, versions) if self._finder else None
         rows = self._settings.calibration_rows
         table = Calibration.fit(np.zeros(rows), np.zeros(rows, int), 1, mondrian=False, slack=0)
-        return ModelInfo(("",), self._features.schema, replace(table, id=SETS), frozen_teacher=True)
+        return ModelInfo(("",), self._features.model_schema, replace(table, id=SETS), frozen_teacher=True)
 
     @staticmethod
     def task_of(source: Source) -> Task:
@@ -133,7 +133,9 @@ class OwnScorer:
             rows = self._features.rows(values)
             # These features only feed the shift detector, so one that overflows is as good as missing.
             rows = Rows(
-                np.where(np.abs(rows.numbers) <= MAX_MAGNITUDE, rows.numbers, np.nan), rows.categories
+                np.where(np.abs(rows.numbers) <= MAX_MAGNITUDE, rows.numbers, np.nan),
+                rows.categories,
+                rows.segments,
             )
             if model is None:
                 assert self._live
