@@ -6,10 +6,11 @@ hold at all times at once. So its verdict may be read, and acted on, after any r
 """
 
 import math
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_cp.adapt.gate import Gate, Scores
 from stream_cp.adapt.parameters import ComparisonParameters
@@ -20,6 +21,8 @@ from stream_cp.model.observations import Observations, Outcomes
 
 _MEASURES = {"coverage": "covered", "set_size": "size", "review_rate": "reviewed", "cost": "cost"}
 _WORST_CLASSES = 5
+FIRST, SECOND = 0, 1
+"""The two sides. In a trial, they are the live model and the candidate."""
 
 
 class Side(Batch, frozen=True):
@@ -60,13 +63,17 @@ class Difference(Struct, frozen=True):
     count: int
 
     def of(self, side: int) -> float:
-        return self.second if side else self.first
+        return self.second if side == SECOND else self.first
+
+    def as_shares(self) -> "Difference":
+        """Two shares cannot differ by more than 1, however few the events."""
+        return replace(self, low=max(self.low, -1.0), high=min(self.high, 1.0))
 
     def clearly_higher(self, margin: float) -> int | None:
         """The side that is higher by more than the margin, if the interval leaves out 0."""
         if abs(self.difference) <= margin or self.low <= 0 <= self.high:
             return None
-        return int(self.difference > 0)
+        return SECOND if self.difference > 0 else FIRST
 
 
 class Sums(Struct):
@@ -80,6 +87,8 @@ class Sums(Struct):
     rounds: int = 0
     squares: float = 0.0
     """Of each round's summed difference, divided by its count."""
+    unit: float = 1.0
+    """By how much one event can differ. For a cost, it is the largest that has been seen."""
 
     def add(self, count: int, first: float, second: float, variance: float) -> None:
         self.count, self.first, self.second = self.count + count, self.first + first, self.second + second
@@ -92,12 +101,12 @@ class Sums(Struct):
             first, second = first[both].astype(float), second[both].astype(float)
             self.add(count, float(first.sum()), float(second.sum()), count * float((second - first).var()))
 
-    def difference(self, errors: float) -> Difference:
+    def difference(self, z: float) -> Difference:
         """Neighbouring events are often alike. The rounds then differ more than chance allows, which widens it."""
         count, total = self.count, self.second - self.first
         between = (count * self.squares - total**2) / (self.rounds - 1) if self.rounds > 1 else 0.0
         # One more event that differs is allowed for, so that a few events that all agree prove nothing.
-        reach = errors * math.sqrt(max(self.variance, between) + 1)
+        reach = z * math.sqrt(max(self.variance, between) + self.unit**2)
         means = (value / count for value in (self.first, self.second, total, total - reach, total + reach))
         first, second, difference, low, high = means
         return Difference(first, second, difference, low, high, count)
@@ -105,8 +114,8 @@ class Sums(Struct):
 
 class Comparison(Struct, frozen=True):
     rows: int
-    better: Literal[0, 1] | None
-    """The first model, the second, or None if the events cannot tell."""
+    better: int | None
+    """`FIRST`, `SECOND`, or None if the events cannot tell."""
     verdict: str
     matched_set_size: Difference
     """If both models had the thresholds that cover these very events. The verdict rests mainly on this."""
@@ -147,6 +156,9 @@ class Evidence(Struct):
         for name in dict.fromkeys(labels[first.known | second.known].tolist()):
             own = labels == name
             self.by_class.setdefault(name, Sums()).add_pairs(first.covered[own], second.covered[own])
+        costs = np.abs(np.concatenate([first.cost, second.cost]))
+        cost = self.sums["cost"]
+        cost.unit = float(np.nanmax(costs, initial=cost.unit if cost.rounds > 1 else 0.0))
         measured = gate.measure(*(Scores(side.classes, side.scores, side.labels) for side in (first, second)))
         count, (size, other_size) = len(first), measured.sizes
         matched = self.sums.setdefault("matched", Sums())
@@ -158,16 +170,16 @@ class Evidence(Struct):
     def comparison(
         self,
         names: tuple[str, str],
-        errors: float,
+        z: float,
         parameters: ComparisonParameters,
         *,
         on_trial: bool = False,
     ) -> Comparison:
-        """Each interval reaches so many standard errors. `on_trial` means that the second model is a candidate."""
-        found = {name: sums.difference(errors) for name, sums in self.sums.items() if sums.count}
-        reasons = _reasons(found, names, errors, parameters, on_trial=on_trial)
+        """Each interval reaches `z` standard errors. `on_trial` means that the second model is a candidate."""
+        found = {name: sums.difference(z) for name, sums in self.sums.items() if sums.count}
+        reasons = _reasons(found, names, z, parameters, on_trial=on_trial)
         reasons = [reason for reason in reasons if reason.decisive] or reasons
-        better: Literal[0, 1] | None = None
+        better = None
         if on_trial and self.rounds < parameters.fewest_rounds:
             verdict = "There are too few outcomes for a verdict yet."
         elif not reasons:
@@ -175,11 +187,11 @@ class Evidence(Struct):
         elif len({reason.loser for reason in reasons}) > 1:
             verdict = f"Neither model is better in all respects: {'; but '.join(r.text for r in reasons)}."
         else:
-            better = 0 if reasons[0].loser else 1
+            better = _other(reasons[0].loser)
             verdict = f"Model {names[better]} is better: {'; and '.join(reason.text for reason in reasons)}."
             if harmed := [name for name, rounds in self.harmed.items() if 2 * rounds[better] > self.rounds]:
                 verdict += f' But it fails the class "{harmed[0]}", which the other model serves better.'
-        classes = {name: sums.difference(errors) for name, sums in self.by_class.items()}
+        classes = {name: sums.difference(z) for name, sums in self.by_class.items()}
         worst = sorted(classes, key=lambda name: min(classes[name].first, classes[name].second))[
             :_WORST_CLASSES
         ]
@@ -188,15 +200,15 @@ class Evidence(Struct):
             better=better,
             verdict=verdict,
             matched_set_size=found["matched"],
-            coverage=found["coverage"],
+            coverage=found["coverage"].as_shares(),
             set_size=found["set_size"],
-            review_rate=found["review_rate"],
+            review_rate=found["review_rate"].as_shares(),
             cost=found.get("cost"),
-            worst_classes={name: classes[name] for name in worst},
+            worst_classes={name: classes[name].as_shares() for name in worst},
         )
 
 
-def errors_at_any_time(rows: int, parameters: ComparisonParameters) -> float:
+def z_at_any_time(rows: int, parameters: ComparisonParameters) -> float:
     """The standard errors that a running mean stays within for ever, but for a chance of `parameters.risk`.
 
     This is Robbins' normal mixture bound, with an estimated variance as in Waudby-Smith and others, "Time-uniform
@@ -209,32 +221,34 @@ def errors_at_any_time(rows: int, parameters: ComparisonParameters) -> float:
 def _reasons(
     found: dict[str, Difference],
     names: tuple[str, str],
-    errors: float,
+    z: float,
     parameters: ComparisonParameters,
     *,
     on_trial: bool,
 ) -> list[_Reason]:
     """What clearly speaks against either model."""
-    reasons, matched, coverage = [], found["matched"], found["coverage"]
+    reasons, matched, coverage, promised = [], found["matched"], found["coverage"], found["promised"]
     larger = matched.clearly_higher(parameters.least_gain * min(matched.first, matched.second))
-    # No threshold gives the promised coverage to a model that lacks many labels' classes, so its sizes prove nothing.
-    if larger is not None and found["known"].of(1 - larger) >= min(
-        found["promised"].of(1 - larger), found["known"].of(larger)
-    ):
-        sizes = f"{matched.of(larger):.3f} classes against {matched.of(1 - larger):.3f}"
-        reasons.append(_Reason(larger, f"at matched coverage, the sets of {names[larger]} hold {sizes}"))
+    if larger is not None:
+        smaller, known = _other(larger), found["known"]
+        # No threshold brings a model that lacks many labels' classes to its promise, so small sets prove nothing.
+        if known.of(smaller) >= min(promised.of(smaller), known.of(larger)):
+            sizes = f"{matched.of(larger):.3f} classes against {matched.of(smaller):.3f}"
+            reasons.append(_Reason(larger, f"at matched coverage, the sets of {names[larger]} hold {sizes}"))
     if (higher := coverage.clearly_higher(parameters.least_gain)) is not None:
-        lower = 1 - higher
+        lower = _other(higher)
         said = f"{names[lower]} covers {coverage.of(lower):.1%} against {coverage.of(higher):.1%}"
-        promised = found["promised"].of(lower)
-        if (
-            wilson_interval(coverage.of(lower), coverage.count, errors)[1]
-            < promised - parameters.coverage_margin
-        ):
+        at_most = wilson_interval(coverage.of(lower), coverage.count, z)[1]
+        if at_most < promised.of(lower) - parameters.coverage_margin:
+            if (unknown := 1 - found["known"].of(lower)) > parameters.least_gain:
+                said += f" as it lacks the class of {unknown:.0%} of the labels"
             # A candidate that breaks the promise must not answer events, however small its sets are.
-            reasons.append(
-                _Reason(lower, f"{said}, where {promised:.1%} is promised", on_trial and lower == 1)
-            )
+            decisive = on_trial and lower == SECOND
+            reasons.append(_Reason(lower, f"{said}, where {promised.of(lower):.1%} is promised", decisive))
         elif larger is None and found["set_size"].of(lower) >= found["set_size"].of(higher):
             reasons.append(_Reason(lower, f"{said}, with sets that are no smaller"))
     return reasons
+
+
+def _other(side: int) -> int:
+    return FIRST if side == SECOND else SECOND

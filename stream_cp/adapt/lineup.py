@@ -13,13 +13,15 @@ from msgspec.structs import replace
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.maths.arrays import Bools, Floats, Ints
+from stream_cp.model.decider import Verdicts
 from stream_cp.model.draws import Salt, uniform
+from stream_cp.model.model import Scored
 from stream_cp.model.observations import CandidateAnswers, Observations
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.trial import Trial
 
 
-class Reread(NamedTuple):
+class CandidateRows(NamedTuple):
     """A batch's events, read as the features of another model."""
 
     rows: Rows
@@ -34,7 +36,7 @@ class Candidate(NamedTuple):
     predictor: Predictor
 
 
-class Tried(NamedTuple):
+class CandidateResult(NamedTuple):
     """What a candidate made of a batch."""
 
     candidate: Candidate
@@ -47,15 +49,28 @@ class Tried(NamedTuple):
     """Why it could not score the other events."""
 
     def observed(self, events: int, audit_share: float) -> CandidateAnswers:
-        (trial, predictor), answers = self.candidate, self.answers
-        shape = 0, len(predictor.model.classes)
-        empty = np.zeros(shape, np.float32), *np.zeros((2, *shape), np.int32), *np.zeros((2, 0), np.int16)
-        columns = *(answers.columns() if answers else empty), np.ones(len(self.places), bool), self.chosen
-        source = predictor.source(answers, audit_share)
-        if width := len(predictor.model.schema.segments):
-            segments = answers.rows.segments if answers else None
-            columns += (np.zeros((0, width), object) if segments is None else segments,)
-        return CandidateAnswers(trial, source, self.cause, *(self._spread(each, events) for each in columns))
+        (trial, predictor), answers = self.candidate, self.answers or self._no_answers()
+        scores, calibrated, p, top, decision = (self._spread(each, events) for each in answers.columns())
+        segments = answers.rows.segments
+        return CandidateAnswers(
+            trial=trial,
+            source=predictor.source(answers, audit_share),
+            cause=self.cause,
+            scores=scores,
+            calibrated=calibrated,
+            p=p,
+            top=top,
+            decision=decision,
+            scored=self._spread(np.ones(len(self.places), bool), events),
+            answered=self._spread(self.chosen, events),
+            segments=None if segments is None else self._spread(segments, events),
+        )
+
+    def _no_answers(self) -> Answers:
+        model, none = self.candidate.predictor.model, np.zeros(0, np.intp)
+        p, width = np.zeros((0, len(model.classes))), len(model.schema.segments)
+        rows = Rows(p, p.astype(object), np.zeros((0, width), object) if width else None)
+        return Answers([], rows, Scored(none, p, p), Verdicts(none, p, p, p > 0, none, None), 0)
 
     def _spread(self, column: np.ndarray, events: int) -> np.ndarray:
         if len(column) == events:
@@ -68,7 +83,7 @@ class Tried(NamedTuple):
 class LineupAnswers(NamedTuple):
     predictor: Predictor
     live: Answers
-    tried: Tried | None
+    tried: CandidateResult | None
 
     def observations(self, times: Floats, share: float, audit_share: float) -> Observations:
         """What the monitor needs of these events, or of a share of them that is picked by a hash of the id."""
@@ -89,26 +104,32 @@ class Lineup(NamedTuple):
         return (self.live, self.candidate.predictor) if self.candidate else (self.live,)
 
     def answer(
-        self, rows: Rows, ids: Sequence[str], control: Control, reread: Callable[[Schema], Reread]
+        self, rows: Rows, ids: Sequence[str], control: Control, reread: Callable[[Schema], CandidateRows]
     ) -> LineupAnswers:
         """`rows` has the live model's features. `reread` is called only for a candidate that takes others."""
-        live, candidate = self.live(rows, ids, control.thresholds), self.candidate
+        # A model that has just been promoted has only the thresholds from its trial.
+        live, candidate = (
+            self.live(rows, ids, (*control.thresholds, *control.trial_thresholds)),
+            self.candidate,
+        )
         if candidate is None or candidate.trial.continues(control.withdrawn):
             return LineupAnswers(self.live, live, None)
         try:
             same = candidate.predictor.model.schema == self.live.model.schema
-            read = Reread(rows, np.arange(len(ids))) if same else reread(candidate.predictor.model.schema)
+            read = (
+                CandidateRows(rows, np.arange(len(ids))) if same else reread(candidate.predictor.model.schema)
+            )
             tried = _try(candidate, read, ids, control)
         except Exception as error:  # noqa: BLE001 - It is reported, and must not cost the live model's answers.
             cause = f"{type(error).__name__}: {error}"[:300]
-            tried = Tried(candidate, None, np.zeros(0, np.intp), np.zeros(0, bool), cause)
+            tried = CandidateResult(candidate, None, np.zeros(0, np.intp), np.zeros(0, bool), cause)
         return LineupAnswers(self.live, live, tried)
 
 
-def _try(candidate: Candidate, read: Reread, ids: Sequence[str], control: Control) -> Tried:
+def _try(candidate: Candidate, read: CandidateRows, ids: Sequence[str], control: Control) -> CandidateResult:
     if len(read.places) < len(ids):
         ids = [ids[place] for place in read.places.tolist()]
     answers = candidate.predictor(read.rows, ids, control.trial_thresholds) if ids else None
     share = candidate.trial.share
     chosen = uniform(ids, Salt.CANARY) < share if share else np.zeros(len(ids), bool)
-    return Tried(candidate, answers, read.places, chosen, read.cause)
+    return CandidateResult(candidate, answers, read.places, chosen, read.cause)

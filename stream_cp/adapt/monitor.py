@@ -190,8 +190,9 @@ class Monitor:
 
     def _note_model(self, observations: Observations) -> None:
         state, model, trial = self._state, observations.source.model, self._trial.state
-        if model not in state.events_by_model and trial.status and trial.status.version == model:
+        if trial.status and trial.status.version == model and not trial.promoted:
             self._feedback.inherit(trial.tracker)
+            trial.promoted = True
         state.latest = observations.source
         state.events_by_model[model] = state.events_by_model.pop(model, 0) + len(observations)
         if len(state.events_by_model) > _KEPT_MODELS:
@@ -213,7 +214,7 @@ class Monitor:
         observations, task = matured.observations, self._task(matured.observations.source)
         if matured.first:
             self.counts["matured"] += len(observations)
-        self._check_for_selective_labels(matured, task)
+        self._check_for_selective_labels(matured)
         if matured.new.any():
             new = observations[matured.new]
             outcomes = task.judge(new, matured.labels[matured.new])
@@ -223,13 +224,13 @@ class Monitor:
             self.counts["outcomes"] += len(outcomes)
             self._check_for_misspellings(outcomes)
             self._count_segments(outcomes)
-            outcomes = task.for_adaptation(new, outcomes)
+            reported, outcomes = outcomes, task.for_adaptation(new, outcomes)
             self._check_for_stuck_labels(new, outcomes)
             if self._may_adapt:
                 self._alert_of(self._feedback.learn(outcomes, task), outcomes)
                 self._hand_over(outcomes)
-                self._learn_of_candidate(new, outcomes)
-                self._search_for_weak_segments(outcomes)
+                self._learn_of_candidate(new, reported)
+                self._search_for_weak_segments(reported)
                 self._state.before_labels.learn(new, outcomes, task)
         if matured.corrected.any():
             again = observations[matured.corrected]
@@ -285,12 +286,14 @@ class Monitor:
     def _may_adapt(self) -> bool:
         return self._representative and not self._state.stuck_labels.evidence
 
-    def _check_for_selective_labels(self, matured: Matured, task: Task) -> None:
+    def _check_for_selective_labels(self, matured: Matured) -> None:
         if not (rows := matured.eligible if matured.first else matured.new).any():
             return
         before, observations = self._selective, matured.observations[rows]
-        groups = task.prediction_groups(observations)
-        self._state.selective_labels.add(groups, matured.received[rows], new=matured.first)
+        # Whether a label comes can depend only on the answer that was given.
+        for part, own in _as_answered(observations):
+            groups = self._task(part.source).prediction_groups(part)
+            self._state.selective_labels.add(groups, matured.received[rows][own], new=matured.first)
         if bool(self._selective) != bool(before):
             self._alert(wording.selective_labels(self._selective), observations)
 

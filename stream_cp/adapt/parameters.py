@@ -39,7 +39,7 @@ class TrackerParameters(Struct, frozen=True):
 
 
 class SegmentParameters(Struct, frozen=True):
-    gain: float = 0.04
+    gain: float = 0.08
     """The log-odds by which one miss too many raises its segment's offset at once."""
     settling: float = 0.25
     """How fast that becomes the offset's settled part, as a share of the rate at which the debt itself falls."""
@@ -67,7 +67,8 @@ class DetectorParameters(Struct, frozen=True):
     class_odds: tuple[float, ...] = (1.6, 3.0, 10.0)
     """The same bets for one class. They are larger, since a class has fewer labels to show a fall with."""
     segment_ratio: float = 1.5
-    """A segment is named only if it is missed this many times as often as the other events."""
+    segment_errors: float = 2.0
+    """A segment is named only if it is missed that many times as often as other events, by so many standard errors."""
     reference_labels: int = 500
     """The first labels of a calibration, or of a class, which show what is usual for it to within about .013."""
     class_tolerance: float = 2.0

@@ -91,6 +91,7 @@ class Predictor:
             )
         self.model, self.version = model, version
         self.decider = Decider(policy, model.classes)
+        self._schema = model.schema.digest
         self._at_delta: tuple[Thresholds | None, tuple[float, ...]] | None = None
         """The thresholds that were last used, and their values at δ."""
 
@@ -103,30 +104,23 @@ class Predictor:
         return cls(bundle.model, msgspec.structs.replace(bundle.manifest.policy, **overrides), bundle.version)
 
     def __call__(self, rows: Rows, ids: Sequence[str], tracked: Iterable[Thresholds] = ()) -> Answers:
-        """Of the tracked thresholds it uses those of its own calibration, if they are among them."""
+        """Of the tracked thresholds it uses the first of its own calibration, if there is one."""
         scored = self.model(rows, ids)
-        p, used = scored.calibrated, None
-        for thresholds in tracked:
-            if thresholds.calibration == self.model.calibration.id:
-                p = round_up(tracked_p_values(scored.scores, thresholds.levels, thresholds.scores))
-                used, offsets = thresholds, thresholds.segments or self.model.offsets
-                if offsets and rows.segments is not None:
-                    p = offsets(p, rows.segments)
+        p, own = scored.calibrated, self.model.calibration.id
+        if used := next((thresholds for thresholds in tracked if thresholds.calibration == own), None):
+            p = round_up(tracked_p_values(scored.scores, used.levels, used.scores))
+            if (offsets := used.segments or self.model.offsets) and rows.segments is not None:
+                p = offsets(p, rows.segments)
         if self._at_delta is None or self._at_delta[0] is not used:
             self._at_delta = used, self._thresholds_at_delta(used)
         revision = used.revision if used else 0
         return Answers(ids, rows, scored, self.decider(scored.top, p), revision, self._at_delta[1])
 
-    def source(self, answers: Answers | None, audit_share: float = 0.0) -> Source:
-        """What scored these answers, or a batch that it could not score."""
-        model, (revision, thresholds) = (
-            self.model,
-            (answers.revision, answers.thresholds) if answers else (0, ()),
-        )
-        policy = self.decider.policy
-        return Source(
-            self.version, model.calibration.id, revision, model.classes, policy, audit_share, thresholds
-        )
+    def source(self, answers: Answers, audit_share: float = 0.0) -> Source:
+        """What scored these answers."""
+        model, policy = self.model, self.decider.policy
+        rest = audit_share, answers.thresholds, self._schema
+        return Source(self.version, model.calibration.id, answers.revision, model.classes, policy, *rest)
 
     def _thresholds_at_delta(self, tracked: Thresholds | None) -> tuple[float, ...]:
         deltas = self.decider.deltas[: len(self.model.calibration.rows)]

@@ -45,7 +45,8 @@ class SegmentCoverageDetector(Struct):
         own, own_misses, every, every_miss = self.run.T
         # If the other events fail too, the fall is not this segment's, and the detector for the whole names it.
         others, other_misses = every - own, every_miss - own_misses
-        alone = (others > 0) & (own_misses * others >= parameters.segment_ratio * other_misses * own)
+        at_least = own_misses - parameters.segment_errors * np.sqrt(own_misses)
+        alone = (others > 0) & (at_least * others >= parameters.segment_ratio * other_misses * own)
         strength = np.where(alone, self.evidence.max(axis=1), NO_EVIDENCE)
         # Each event bets in one segment of each column.
         if strength[worst := int(strength.argmax())] < baseline.evidence_needed(

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from stream_cp.adapt.comparison import Comparison, Evidence, Side, errors_at_any_time
+from stream_cp.adapt.comparison import SECOND, Comparison, Evidence, Side, z_at_any_time
 from stream_cp.adapt.feedback import FindModel
 from stream_cp.adapt.gate import Gate
 from stream_cp.adapt.parameters import Parameters
@@ -17,6 +17,7 @@ from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.model.trial import Trial
 
 Standing = Literal["better", "worse", "undecided"]
+_KEPT_TRIALS = 20
 
 
 class TrialStatus(Trial, frozen=True):
@@ -44,6 +45,9 @@ class TrialStatus(Trial, frozen=True):
 class TrialState(Struct):
     status: TrialStatus | None = None
     """That of the latest trial, which may have ended."""
+    trials: list[Trial] = []
+    """Those that have been seen. A slow scorer may still report an earlier one, which must not begin again."""
+    promoted: bool = False
     cause: str = ""
     """Why the candidate last failed to score an event."""
     tracker: TrackerState = field(default_factory=TrackerState)
@@ -64,8 +68,9 @@ class TrialMonitor:
         """Takes in events as they are scored."""
         if (candidate := observations.candidate) is None:
             return
-        if self.state.status is None or candidate.trial.since > self.state.status.since:
-            self.state, self._model = TrialState(TrialStatus.of(candidate.trial, None)), None
+        if not any(map(candidate.trial.continues, self.state.trials)):
+            trials = [*self.state.trials[-_KEPT_TRIALS:], candidate.trial]
+            self.state, self._model = TrialState(TrialStatus.of(candidate.trial, None), trials), None
             self._tracker = Tracker(self.state.tracker, self._parameters.tracker, self._parameters.segments)
         state = self.state
         if not candidate.trial.continues(state.status):
@@ -82,7 +87,7 @@ class TrialMonitor:
         self._judge()
 
     def learn(self, observations: Observations, live: Outcomes, task: Task, *, mondrian: bool) -> None:
-        """Takes in the live model's outcomes, with the candidate's task and whether the live model is Mondrian."""
+        """Takes in the live model's outcomes as reported, the candidate's task, and whether the first is Mondrian."""
         state, candidate = self.state, observations.candidate
         if not (
             candidate and state.status and candidate.trial.continues(state.status) and candidate.scored.any()
@@ -90,9 +95,10 @@ class TrialMonitor:
             return
         own = observations.of_candidate()[candidate.scored]
         live, model = live[candidate.scored], self._find(own.source)
-        outcomes = task.for_adaptation(own, task.judge(own, live.labels))
+        outcomes = task.judge(own, live.labels)
         if self._track and model:
-            self._tracker.learn(outcomes, task.tracked_groups(outcomes, model), model)
+            adapted = task.for_adaptation(own, outcomes)
+            self._tracker.learn(adapted, task.tracked_groups(adapted, model), model)
         state.status = replace(state.status, outcomes=state.status.outcomes + len(own))
         # A repair may give the live model a new class, and its scores then have another shape.
         if state.round and state.round[0][0].classes != live.source.classes:
@@ -119,8 +125,8 @@ class TrialMonitor:
             state.round = [(first[size:], second[size:])]
             gate = Gate(live.policy, mondrian, np.random.default_rng(evidence.rows), self._parameters.gate)
             evidence.add(first[:size], second[:size], gate)
-            names, errors = (live.model, state.status.version), errors_at_any_time(evidence.rows, parameters)
-            comparison = evidence.comparison(names, errors, parameters, on_trial=True)
+            names, z = (live.model, state.status.version), z_at_any_time(evidence.rows, parameters)
+            comparison = evidence.comparison(names, z, parameters, on_trial=True)
             state.status = replace(state.status, comparison=comparison)
 
     def _round_size(self, live: Source) -> int:
@@ -145,6 +151,6 @@ class TrialMonitor:
         elif comparison := status.comparison:
             reason = comparison.verdict
             if comparison.better is not None:
-                verdict = "better" if comparison.better else "worse"
+                verdict = "better" if comparison.better == SECOND else "worse"
         withdrawn = verdict == "worse" and status.mode == "canary"
         self.state.status = replace(status, verdict=verdict, reason=reason, withdrawn=withdrawn)

@@ -13,15 +13,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cp.adapt.lineup import Reread
+from stream_cp.adapt.lineup import CandidateRows
 from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.api.loaded import table_of
 from stream_cp.errors import UserError
+from stream_cp.messages.features import UNNAMED
 from stream_cp.messages.labels import label_record
 from stream_cp.messages.predictions import Prediction
 from stream_cp.model.schema import Rows, Schema
-from stream_cp.services.scorer.link import Link, NotDelivered
+from stream_cp.services.scorer.link import MonitorLink, NotDelivered
 from stream_cp.services.scorer.responder import Responder
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
@@ -39,7 +40,9 @@ class ConnectedModel:
     def __init__(self, store: Store, given: Given) -> None:
         self._live, self._topics = LiveModel(store, given.only(Policy)), given[Pipeline].topics
         self._responder = Responder(self._live, given[Output], only_json=False)
-        self._link = Link(self._responder, self._live, open_transport(given[Connection]), given[Pipeline])
+        self._link = MonitorLink(
+            self._responder, self._live, open_transport(given[Connection]), given[Pipeline]
+        )
         self._reader_of, self._patience = lru_cache(2)(RowReader), given[Connection].connect_timeout
         self._lock, self._stack, self._process = threading.Lock(), ExitStack(), os.getpid()
         self._stack.enter_context(self._link.running("connect", self._patience, must_reach=True))
@@ -62,7 +65,14 @@ class ConnectedModel:
     def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
         """One event's prediction. Without an id it gets a random one, which is in the prediction."""
         id = uuid.uuid4().hex if id is None else arguments.name(id, "the id")
-        return self._answer([id], lambda schema: self._reader_of(schema)(features))[0]
+
+        def read(schema: Schema) -> Rows:
+            live = self._responder.schema
+            if schema is not live and schema.features != live.features and not hasattr(features, "items"):
+                raise UserError(UNNAMED)
+            return self._reader_of(schema)(features)
+
+        return self._answer([id], read)[0]
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. Without ids, each row gets a random one."""
@@ -103,7 +113,7 @@ class ConnectedModel:
             response = self._responder.respond(
                 ids,
                 rows,
-                lambda schema: Reread(read(schema), np.arange(len(ids))),
+                lambda schema: CandidateRows(read(schema), np.arange(len(ids))),
                 np.full(len(ids), now),
                 now,
             )

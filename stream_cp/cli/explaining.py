@@ -26,7 +26,7 @@ def explain_event(id: str, given: Given) -> None:
     if not any(found):
         raise UserError(
             f'{where} has nothing of "{id}" for the pipeline {given[Pipeline].name}; check the id and --name. '
-            "The event may also be older than the topics' retention, or have become a dead letter"
+            "The event may also be older than the topics' retention, or have been refused"
         )
     store = Store(url) if (url := given[OptionalStore].store) else None
     explanation = explain(id, found, given[Monitoring], store)

@@ -285,6 +285,7 @@ def run(given: Given) -> None:
         Policy,
         EventFormat,
         Output,
+        LabelFormat,
         Monitoring,
         Tracking,
         MonitorState,
@@ -293,7 +294,14 @@ def run(given: Given) -> None:
         *_EVERY,
         Serving,
     ),
-    without=("envelope", "event_filter", "events_topic", "predictions_topic"),
+    without=(
+        "envelope",
+        "event_filter",
+        "label_envelope",
+        "label_filter",
+        "events_topic",
+        "predictions_topic",
+    ),
 )
 def serve(given: Given) -> None:
     """Score events over HTTP, and take their labels.

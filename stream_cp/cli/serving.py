@@ -12,7 +12,7 @@ from stream_cp.ops import web
 from stream_cp.ops.metrics import Readings
 from stream_cp.ops.telemetry import reporting
 from stream_cp.services.metrics import of_server
-from stream_cp.services.scorer.link import Link
+from stream_cp.services.scorer.link import MonitorLink
 from stream_cp.services.scorer.responder import Responder
 from stream_cp.serving import server
 from stream_cp.serving.access import http_token
@@ -22,6 +22,7 @@ from stream_cp.serving.openapi import description
 from stream_cp.settings.commands import Process, Serving, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
+from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.scoring import EventFormat, Output
@@ -35,21 +36,25 @@ log = logging.getLogger(__name__)
 def serve(given: Given) -> None:
     logs.configure(given[Process].log_format, "serve")
     settings, pipeline, format = given[Serving], given[Pipeline], given[EventFormat]
-    for place in (place for place in format.id_from if place.startswith("@")):
-        raise UserError(f"--id-from {place} needs a Kafka record; over HTTP, take the id from a field")
+    labels = given[LabelFormat]
+    for place in (*format.id_from, *labels.label_id_from, labels.label_from):
+        if place.startswith("@"):
+            raise UserError(
+                f"{place} is a part of a Kafka record; over HTTP, take ids and labels from fields"
+            )
     token, alone = http_token(settings.http_token_file), "bootstrap_servers" not in given.values
     live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
     if alone and "://" not in given[StoreAt].store:
         live.poll_seconds = POLL_SECONDS
     transport = services.local_transport(given) if alone else connect(given[Connection])
     responder, patience = Responder(live, given[Output], only_json=True), given[Connection].connect_timeout
-    link = Link(responder, live, transport, pipeline)
+    link = MonitorLink(responder, live, transport, pipeline)
     batcher = Batcher(responder, link, format)
     with ExitStack() as stack:
         listener = stack.enter_context(server.listen(given[Process].http_host, settings.http_port))
         lifecycle = stack.enter_context(services.lifecycle_of(given, transport))
         loop = stack.enter_context(whole_loop(given, transport, lifecycle)) if alone else WholeLoop()
-        api = Api(batcher, link, pipeline.topics, token, patience, loop.pace)
+        api = Api(batcher, link, pipeline.topics, token, patience, labels, loop.pace)
 
         def readings() -> Readings:
             yield from of_server(responder, link, api.responses)
@@ -60,7 +65,7 @@ def serve(given: Given) -> None:
             return web.Response(f"active{unmonitored}\n".encode())
 
         def openapi() -> web.Response:
-            document = description(live.predictor.model.schema, format, has_token=token is not None)
+            document = description(live.predictor.model.schema, format, labels, has_token=token is not None)
             return web.Response(msgspec.json.encode(document), web.JSON)
 
         def goes_on() -> bool:

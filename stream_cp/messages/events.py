@@ -52,9 +52,15 @@ class Events(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, schema: Schema, format: EventFormat, codec: Codec = JSON) -> None:
+    def __init__(
+        self, schema: Schema, format: EventFormat, codec: Codec = JSON, *, arrays: bool = True
+    ) -> None:
         enveloped = format.envelope is not None
-        self._format, self._flat, self._features = format, format.flat or enveloped, FeatureReader(schema)
+        self._format, self._flat, self._features = (
+            format,
+            format.flat or enveloped,
+            FeatureReader(schema, arrays=arrays),
+        )
         self._filter = None if format.event_filter is None else Filter(format.event_filter, "--event-filter")
         self._unwrap = Unwrapper(format.envelope, self._filter, codec)
         self._id = Location(format.id_from, "--id-from", "the id", codec, enveloped=enveloped)
@@ -147,7 +153,7 @@ class EventReader:
             event_type = struct_with_keys([id_from, *keys], [_Id, *types])
         else:
             features_type: Any = struct_with_keys(keys, types)
-            if features_type and self._features.only_numbers:
+            if features_type and self._features.only_numbers and self._features.arrays:
                 features_type |= numbers_type(len(order))
             event_type = features_type and struct_with_keys([id_from, "features"], [_Id, features_type])
         if event_type and format.envelope is None and self._filter is None:

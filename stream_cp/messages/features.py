@@ -21,12 +21,19 @@ from stream_cp.model.times import calendar
 Values = Sequence[Any]
 """The numbers, times and vectors in training order, then the categories. A time is one number of seconds."""
 
+UNNAMED = (
+    "the features are an array in the live model's order, and this model takes others; send them by name"
+)
+
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _NOTHING = frozenset(("", *MISSING))
 
 
 class FeatureReader:
-    def __init__(self, schema: Schema) -> None:
+    """Without `arrays`, it refuses features that have no names, as they are in another model's order."""
+
+    def __init__(self, schema: Schema, *, arrays: bool = True) -> None:
+        self.arrays = arrays
         self.model_schema, self._segmented = schema, schema.segmenter()
         self.schema = schema = schema.widened()
         self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
@@ -128,6 +135,8 @@ class FeatureReader:
         }
 
     def _named(self, array: Values) -> dict[str, Any]:
+        if not self.arrays:
+            raise BadMessage(UNNAMED)
         features, own = self.schema.features, self.model_schema.features
         # The columns of segments that are no features may follow, or be left out.
         if len(array) in (len(own), sum(map(_given_width, own))):

@@ -24,6 +24,8 @@ class Source(Struct, frozen=True):
     audit_share: float = 0.0
     thresholds: tuple[float, ...] = ()
     """The largest score that got a class into a set: one for all classes, or under Mondrian one for each."""
+    schema: str = ""
+    """The digest of the model's schema. Earlier releases sent none."""
 
 
 class CandidateAnswers(Batch, frozen=True):

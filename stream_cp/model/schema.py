@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.model.amounts import DecimalMark
@@ -70,6 +71,11 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def segment_names(self) -> tuple[str, ...]:
         return tuple(segment.feature.name for segment in self.segments)
+
+    @property
+    def digest(self) -> str:
+        """It is the same for two schemas just if their rows mean the same."""
+        return xxh3_64_hexdigest(msgspec.json.encode(self))
 
     def widened(self) -> "Schema":
         """All that is read from an event: the features, and then the segments' other columns."""

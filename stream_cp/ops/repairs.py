@@ -109,8 +109,7 @@ class Repairs:
         bundle = known if known and known.version == pointer.version else self._store.load(pointer.version)
         if pointer.version != self.repairer.policy.saved.live:
             self.repairer.replaced(bundle, pointer.fallback)
-        if known and known.model.schema != bundle.model.schema:
-            self.repairer.window.clear()
+        self.repairer.window.expect(bundle.model.schema)
         self._live = pointer, bundle
         return bundle
 
@@ -180,8 +179,9 @@ class Repairs:
         """Makes a model live, unless somebody else has moved the pointer since it was last read."""
         assert self._live is not None
         old = self._live[0]
+        trial = None if old.trial and old.trial.version == bundle.version else old.trial
         if pointer := self._store.move(
-            old, bundle.version, fallback=fallback, reason=reason, by="recalibrator", trial=old.trial
+            old, bundle.version, fallback=fallback, reason=reason, by="recalibrator", trial=trial
         ):
             self._live = pointer, bundle
         else:

@@ -73,9 +73,7 @@ def print_comparison(result: FileComparison, data: str) -> None:
         "Set size": result.set_size,
         "Abstentions and reviews": result.review_rate,
         "Cost of a decision": result.cost,
-        **{
-            f'Coverage of "{name}" ({each.count:,} rows)': each for name, each in result.worst_classes.items()
-        },
+        **{f'Coverage of "{name}" (n = {each.count:,})': each for name, each in result.worst_classes.items()},
     }
     say(f"On {result.rows:,} rows of {data}, at δ = {result.delta:g}:", "bold")
     rows = (

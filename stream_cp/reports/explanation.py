@@ -40,6 +40,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     thresholds: dict[str, float] | None = None
     """The largest score that put each class in the set. None if that was not recorded."""
     scores: dict[str, float] | None = None
+    segments: list[str] | None = None
     features: dict[str, Any] | None = None
     label: str | None = None
     covered: bool | None = None
@@ -105,6 +106,10 @@ def print_explanation(explanation: Explanation) -> None:
         say(f"The set was {', '.join(map(str, prediction.get('set', ())))}, and the decision was {decision}.")
         if answer.scores:
             _print_classes(answer, answer.scores)
+        if answer.segments:
+            say(
+                f"Its segments were {', '.join(answer.segments)}. Their offsets come on top of those thresholds."
+            )
         if answer.features:
             say(f"The features were {msgspec.json.encode(answer.features).decode()}.")
         if answer.label is not None:
@@ -113,7 +118,7 @@ def print_explanation(explanation: Explanation) -> None:
             say(f'The label is "{answer.label}", which the set {held}.{rightly[answer.decided_rightly]}')
         say()
     if not explanation.answers:
-        say(f'No answer for "{explanation.id}" is kept. It may have become a dead letter.')
+        say(f'No answer for "{explanation.id}" is kept. The event may have been refused, or not sent.')
     for label in explanation.labels:
         say(f'The label "{label.label}" came at {timestamp(label.time)}.')
     if not explanation.labels:
@@ -167,6 +172,7 @@ def _answer(event: Observations, role: str, given: bool, features: dict[str, Any
         prediction=msgspec.to_builtins(prediction),
         thresholds=thresholds and dict(zip(source.classes, thresholds, strict=True)),
         scores=dict(zip(source.classes, event.scores[0].tolist(), strict=True)),
+        segments=None if event.segments is None else event.segments[0].tolist(),
         features=features,
     )
 

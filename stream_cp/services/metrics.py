@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from stream_cp.services.monitor.problems import Health
     from stream_cp.services.monitor.runner import Snapshot
     from stream_cp.services.recalibrator.runner import RepairCounts
-    from stream_cp.services.scorer.link import Link
+    from stream_cp.services.scorer.link import MonitorLink
     from stream_cp.services.scorer.responder import Responder
     from stream_cp.services.scorer.service import Scorer
 
 MOST_CLASSES = 50
-_ALARMS = ("coverage", "class-coverage", "set-size", "new-class")
+_ALARMS = ("coverage", "class-coverage", "segment-coverage", "set-size", "new-class")
 _LABEL_FATES = ("joined", "corrected", "repeated", "past_horizon", "unmatched", "unsampled")
 
 
@@ -27,7 +27,7 @@ def of_scorer(scorer: "Scorer") -> Readings:
     yield _lag(scorer.lag)
 
 
-def of_server(responder: "Responder", link: "Link", responses: Counter[str]) -> Readings:
+def of_server(responder: "Responder", link: "MonitorLink", responses: Counter[str]) -> Readings:
     yield from _of_answers(responder)
     by_status = each(responses, ("200", "400", "401", "408", "413", "415", "422", "429", "503"))
     yield Reading("http_responses_total", "Responses to events and labels.", by_status, "status")
@@ -60,6 +60,8 @@ def of_monitor(snapshot: "Snapshot | None") -> Readings:
         yield _lag(snapshot.lag)
         yield from _of_labels(snapshot.status)
         yield from _of_promise(snapshot.status)
+        yield from _of_segments(snapshot.status)
+        yield from _before_labels(snapshot.status)
 
 
 def of_health(health: "Health") -> Readings:
@@ -117,6 +119,53 @@ def _of_promise(status: "Status") -> Readings:
     lowest = sorted(status.by_class.items(), key=lambda item: item[1].value)[:MOST_CLASSES]
     by_class = {name: share.value for name, share in lowest}
     yield Reading("class_coverage_ratio", "Rolling coverage of the least covered classes.", by_class, "class")
+
+
+def _of_segments(status: "Status") -> Readings:
+    rows = {f"{row.column}={row.value}": row for row in status.segments}
+    figures = {
+        "coverage_ratio": ("Coverage within a segment.", [row.coverage for row in rows.values()]),
+        "coverage_low_ratio": (
+            "The low end of its 95% interval.",
+            [r.coverage_interval[0] for r in rows.values()],
+        ),
+        "coverage_high_ratio": (
+            "The high end of its 95% interval.",
+            [r.coverage_interval[1] for r in rows.values()],
+        ),
+        "set_size": ("The mean set size within a segment.", [row.set_size for row in rows.values()]),
+    }
+    for name, (meaning, values) in figures.items():
+        yield Reading(f"segment_{name}", meaning, dict(zip(rows, values, strict=True)), "segment")
+    yield Reading(
+        "weak_segments", "Weak segments that the monitor has found by itself.", len(status.weak_segments)
+    )
+
+
+def _before_labels(status: "Status") -> Readings:
+    if (recent := status.before_labels) is None:
+        return
+    profiles = {"latest": recent.now, **({"training": recent.training} if recent.training else {})}
+    for name, field in (
+        ("set_size", "set_size"),
+        ("review_ratio", "review_rate"),
+        ("credibility", "credibility"),
+    ):
+        values = {
+            events: value for events, each in profiles.items() if (value := getattr(each, field)) is not None
+        }
+        yield Reading(f"answers_{name}", "The mean over answers, with or without labels.", values, "events")
+    commonest = dict(list(recent.now.predicted.items())[:MOST_CLASSES])
+    yield Reading(
+        "predicted_ratio", "The share of the latest events with this class on top.", commonest, "class"
+    )
+    if estimate := recent.estimate:
+        yield Reading(
+            "estimated_coverage_ratio", "An estimate that uses no labels of these events.", estimate.coverage
+        )
+        yield Reading(
+            "estimated_accuracy_ratio", "An estimate that uses no labels of these events.", estimate.accuracy
+        )
 
 
 def _dead_letters(count: int) -> Reading:

@@ -14,13 +14,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from stream_cp.messages.labels import LabelReader, label_record
+from stream_cp.messages.labels import LabelReader
 from stream_cp.ops import web
-from stream_cp.services.scorer.link import Link, NotDelivered
+from stream_cp.services.scorer.link import MonitorLink, NotDelivered
 from stream_cp.serving.access import check_origin, check_token
 from stream_cp.serving.batcher import Batcher
 from stream_cp.serving.bodies import MAX_BODY_BYTES, Refused, items_of
 from stream_cp.serving.pace import Pace
+from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.pipeline import Topics
 
 PREDICT, LABELS = "/v1/predict", "/v1/labels"
@@ -30,10 +31,12 @@ PROBES = ("/healthz", "/readyz")
 _MAX_HELD_BYTES = 64_000_000
 """The most that the bodies of all unanswered requests may take."""
 _BODY_SECONDS = 30.0
+_MAX_LABEL_BYTES = 16_000
+"""A label is stored as it was sent, and a record that its topic refuses would hold up the others."""
 _JSON = (b"content-type", web.JSON.encode())
 _RETRY = {"Retry-After": "1"}
 _HEADERS = {
-    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": 'Bearer, Basic realm="stream-cp"'},
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.TOO_MANY_REQUESTS: _RETRY,
     HTTPStatus.SERVICE_UNAVAILABLE: _RETRY,
 }
@@ -45,10 +48,11 @@ class Api:
     def __init__(
         self,
         batcher: Batcher,
-        link: Link,
+        link: MonitorLink,
         topics: Topics,
         token: bytes | None,
         patience: float,
+        labels: LabelFormat,
         pace: Pace | None,
     ) -> None:
         self._batcher, self._link, self._topics, self.token, self._patience = (
@@ -58,7 +62,7 @@ class Api:
             token,
             patience,
         )
-        self._label_reader, self._pace = LabelReader(), pace
+        self._label_reader, self._pace = LabelReader(labels), pace
         self.held_bytes = 0
         self.responses: Counter[str] = Counter()
         """To the two routes that take a body, by status."""
@@ -86,8 +90,12 @@ class Api:
         read = self._label_reader.read(items.records, time.time())
         for record, cause in read.rejected:
             raise items.refusal(record, cause)
-        pairs = zip(read.labels.ids, read.labels.names.tolist(), strict=True)
-        stored = self._link.send_labels([label_record(self._topics, id, label) for id, label in pairs])
+        if any(len(record.value or b"") > _MAX_LABEL_BYTES for record in read.records):
+            raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a label has over {_MAX_LABEL_BYTES:,} bytes")
+        # The key keeps an event's corrections in order.
+        for record, id in zip(read.records, read.labels.ids, strict=True):
+            record.key = id.encode()
+        stored = self._link.send_labels(read.records)
         try:
             await asyncio.wait_for(asyncio.wrap_future(stored), self._patience)
         except NotDelivered as error:
@@ -103,7 +111,8 @@ class Api:
             try:
                 check_token(dict(request.scope["headers"]), None if path in PROBES else self.token)
             except Refused as refused:
-                return _response(refused)
+                # This is what makes a browser ask for a password.
+                return _response(refused, {"WWW-Authenticate": 'Basic realm="stream-cp"'})
             body, content_type, status = await run_in_threadpool(page)
             return Response(body, status, {**web.HEADERS, "Content-Type": content_type})
 

@@ -17,7 +17,7 @@ from stream_cp.messages.codec import JSON
 from stream_cp.messages.events import Events
 from stream_cp.messages.predictions import encode
 from stream_cp.services.scorer.event_readers import EventReaders
-from stream_cp.services.scorer.link import Link
+from stream_cp.services.scorer.link import MonitorLink
 from stream_cp.services.scorer.responder import Responder
 from stream_cp.serving.bodies import MAX_ITEMS, Items, Refused
 from stream_cp.settings.scoring import EventFormat
@@ -37,7 +37,7 @@ class _Request(NamedTuple):
 class Batcher:
     """It must be used from the server's event loop alone."""
 
-    def __init__(self, responder: Responder, link: Link, format: EventFormat) -> None:
+    def __init__(self, responder: Responder, link: MonitorLink, format: EventFormat) -> None:
         self._responder, self._link = responder, link
         self._readers = EventReaders(responder.schema, format, JSON)
         self._waiting: list[_Request] = []

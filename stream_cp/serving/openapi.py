@@ -8,6 +8,7 @@ from stream_cp.model.libraries import installed_version
 from stream_cp.model.schema import MAX_MAGNITUDE, Feature, Schema
 from stream_cp.serving.app import LABELS, PREDICT
 from stream_cp.serving.bodies import MAX_BODY_BYTES, MAX_ITEMS
+from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.scoring import EventFormat
 
 _NAME = {
@@ -29,11 +30,14 @@ _REFUSALS = {
 }
 
 
-def description(schema: Schema, format: EventFormat, *, has_token: bool) -> dict[str, Any]:
+def description(
+    schema: Schema, format: EventFormat, labels: LabelFormat, *, has_token: bool
+) -> dict[str, Any]:
     prediction = schemas.schema("prediction", "json-schema")
+    label_fields = (*labels.label_id_from, labels.label_from)
     components = {
         "Event": _event(schema, format),
-        "Label": _object({"id": _NAME, "label": _NAME}, "id", "label"),
+        "Label": _object(dict.fromkeys(label_fields, _NAME), *label_fields),
         "Prediction": {name: value for name, value in prediction.items() if name != "$schema"},
         "Accepted": _object({"accepted": {"type": "integer"}}, "accepted"),
         "Error": _object({"error": {"type": "string"}, "index": {"type": "integer"}}, "error"),

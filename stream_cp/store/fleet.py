@@ -22,14 +22,14 @@ _MISSED_REPORTS = 3
 _FORGET_SECONDS = 3600.0
 
 
-class Serving(msgspec.Struct, frozen=True):
+class ScorerState(msgspec.Struct, frozen=True):
     model: str
     trial: Trial | None = None
     problem: str | None = None
     """Why the scorer does not do what the pointer says."""
 
 
-class ScorerReport(Serving, frozen=True, kw_only=True):
+class ScorerReport(ScorerState, frozen=True, kw_only=True):
     scorer: str
     """Its host and its process id."""
     kind: str
@@ -78,10 +78,10 @@ class FleetMember:
     def __init__(self, fleet: Fleet, kind: str, pipeline: str) -> None:
         self._fleet, self._file = fleet, f"{secrets.token_hex(8)}.json"
         self._kind, self._pipeline = kind, pipeline
-        self._last: Serving | None = None
+        self._last: ScorerState | None = None
         self._due, self._warned = 0.0, False
 
-    def report(self, serving: Serving) -> None:
+    def report(self, serving: ScorerState) -> None:
         """Call it only while the store is there. In a folder that is not mounted it would start a new store."""
         if serving == self._last and time.monotonic() < self._due:
             return

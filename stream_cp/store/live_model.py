@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -10,12 +11,15 @@ from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.lineup import Candidate, Lineup
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.errors import UserError
-from stream_cp.store.fleet import FleetMember, Serving
+from stream_cp.model.trial import Trial
+from stream_cp.store.fleet import FleetMember, ScorerState
 from stream_cp.store.pointer import Pointer
 from stream_cp.store.store import Store
 from stream_cp.transports.background import Background
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 15.0
 
 
 class Refusal(NamedTuple):
@@ -38,6 +42,7 @@ class LiveModel:
         self._reported: Refusal | None = None
         self._unfit: dict[str, str] = {}
         """The models that loaded and did not fit, with the cause. Bundles never change, so none is loaded again."""
+        self._failed_candidate: tuple[Refusal | None, float] = None, 0.0
         pointer = store.live()
         try:
             bundle = store.load(pointer.version)
@@ -74,7 +79,7 @@ class LiveModel:
                     (live, candidate), refusal = self.lineup, self.refusal
                     if refusal is None or refusal.version:
                         trial = candidate.trial if candidate else None
-                        member.report(Serving(live.version, trial, refusal.cause if refusal else None))
+                        member.report(ScorerState(live.version, trial, refusal.cause if refusal else None))
                     stopping.wait(self.poll_seconds)
 
         thread = Background("follow-store", follow)
@@ -113,10 +118,10 @@ class LiveModel:
         except (UserError, OSError) as error:
             refusal = Refusal(pointer.version, str(error))
         if trial := pointer.trial:
-            try:
-                candidate = Candidate(trial, self._predictor(trial.version))
-            except (UserError, OSError) as error:
-                refusal = refusal or Refusal(trial.version, str(error), on_trial=True)
+            found = self._candidate(trial)
+            candidate, refusal = (
+                (found, refusal) if isinstance(found, Candidate) else (None, refusal or found)
+            )
         if live is not self.predictor:
             log.info("model %s is live", live.version)
         if candidate and candidate != self.lineup.candidate:
@@ -124,6 +129,19 @@ class LiveModel:
         if (live, candidate) != self.lineup:
             self.lineup = Lineup(live, candidate)
         self.refusal = refusal
+
+    def _candidate(self, trial: Trial) -> Candidate | Refusal:
+        """Loading takes processor time from the live model, so one that has failed is seldom tried again."""
+        refused, retry_at = self._failed_candidate
+        if refused is None or refused.version != trial.version or time.monotonic() >= retry_at:
+            try:
+                return Candidate(trial, self._predictor(trial.version))
+            except (UserError, OSError, MemoryError) as error:
+                refused = Refusal(
+                    trial.version, str(error) or "there is not enough memory for it", on_trial=True
+                )
+                self._failed_candidate = refused, time.monotonic() + _RETRY_SECONDS
+        return refused
 
     def _predictor(self, version: str) -> Predictor:
         for loaded in self.lineup.predictors:

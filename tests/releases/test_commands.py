@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from stream_cp.store import pointer
-from stream_cp.store.fleet import FleetMember, Serving
+from stream_cp.store.fleet import FleetMember, ScorerState
 from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from tests import pets
@@ -150,5 +150,5 @@ def test_the_list_shows_what_each_scorer_serves_and_which_cannot_follow(run, sto
         becomes([[("score", True)], []])
         assert "cannot follow the pointer: model 2-" in run("models", "list", *AT).out
     assert reports() == [[], []]
-    FleetMember(store.fleet, "score", "pets").report(Serving(store.live().version))
+    FleetMember(store.fleet, "score", "pets").report(ScorerState(store.live().version))
     assert [len(store.fleet.running(time.time() + later)) for later in (0, 31)] == [1, 0]

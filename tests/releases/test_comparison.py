@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.stats import binom
 
-from stream_cp.adapt.comparison import Evidence, Side, errors_at_any_time
+from stream_cp.adapt.comparison import Evidence, Side, z_at_any_time
 from stream_cp.adapt.gate import Gate
 from stream_cp.adapt.parameters import ComparisonParameters
 from stream_cp.settings.policy import Policy
@@ -29,7 +30,7 @@ def looks(seed, rounds, signals, swing=0.0):
         first, second = side(rng, truth, signals[0] + tilt), side(rng, truth, signals[1] - tilt)
         evidence.add(first, second, Gate(Policy(), False, rng))
         yield evidence.comparison(
-            ("A", "B"), errors_at_any_time(evidence.rows, PARAMETERS), PARAMETERS, on_trial=True
+            ("A", "B"), z_at_any_time(evidence.rows, PARAMETERS), PARAMETERS, on_trial=True
         )
 
 
@@ -44,7 +45,7 @@ def test_equal_models_seldom_get_a_verdict_however_often_one_looks(swing):
 
 def test_the_same_looks_with_ordinary_intervals_would_often_give_one():
     def wrong(seed):
-        reach = (errors_at_any_time(150 * number, PARAMETERS) for number in range(1, 31))
+        reach = (z_at_any_time(150 * number, PARAMETERS) for number in range(1, 31))
         sizes = (look.matched_set_size for look in looks(seed, 30, (1.5, 1.5)))
         return any(
             abs(s.difference) > 1.96 * (s.high - s.difference) / z for s, z in zip(sizes, reach, strict=True)
@@ -73,3 +74,17 @@ def test_the_intervals_of_a_file_hold_the_true_difference_95_times_in_100():
         true = getattr(truth, name).difference
         missed = sum(not getattr(each, name).low <= true <= getattr(each, name).high for each in files)
         assert binom.ppf(0.001, 150, 0.04) <= missed <= binom.ppf(0.999, 150, 0.05), name
+
+
+def test_the_interval_of_a_cost_does_not_depend_on_its_unit():
+    def interval(unit):
+        rng, evidence = np.random.default_rng(0), Evidence()
+        truth = rng.integers(3, size=500)
+        sides = [side(rng, truth, signal) for signal in (1.5, 1.0)]
+        evidence.add(
+            *(replace(each, cost=unit * each.reviewed) for each in sides), Gate(Policy(), False, rng)
+        )
+        cost = evidence.comparison(("A", "B"), 2.0, PARAMETERS).cost
+        return cost.low / unit, cost.high / unit
+
+    assert interval(0.001) == pytest.approx(interval(1000.0))

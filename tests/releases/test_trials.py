@@ -2,12 +2,14 @@
 
 import dataclasses
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from stream_cp.model.trial import Trial
+from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.tracking import Tracking
 from stream_cp.simulation.loop import LoopSettings
 from stream_cp.simulation.stream import Stream
@@ -104,7 +106,8 @@ def test_a_worse_canary_stops_answering_with_one_alert_though_the_pointer_still_
     assert (alert["model"], alert["severity"]) == (canary, "warning")
     assert "at matched coverage" in alert["seen"]
 
-    run.begin(canary, 0.3, since=2.0)
+    # The clock of the machine that begins this trial is behind.
+    run.begin(canary, 0.3, since=0.5)
     assert canary in {each["model"] for each in run.send(200)}
     assert run.status.trial.events == 200
 
@@ -155,3 +158,46 @@ def test_a_new_feature_that_no_event_has_raises_one_alert(run):
     run.send(600)
     [alert] = [alert for alert in run.alerts if alert["kind"] == "features-absent"]
     assert alert["seen"].endswith('had a value for "weight"')
+
+
+def test_a_canary_whose_classes_are_spelt_otherwise_is_judged_as_the_headline_counts_it(run):
+    made = pets.trained()
+    shouting = dataclasses.replace(made.model, classes=tuple(name.upper() for name in pets.CLASSES))
+    run.begin(run.store.add(shouting, made.provenance).version, 0.1)
+    run.send(600)
+    assert "lacks the class of 100% of the labels" in next(
+        a["seen"] for a in run.alerts if a["kind"] == "withdrawal"
+    )
+
+
+def test_an_array_in_the_live_models_order_is_not_given_to_a_candidate_with_another(run):
+    run.store.promote(live := staged(run.store, "size", "speed"), reason="")
+    run.begin(staged(run.store, "speed", "size"), 1.0)
+    public = run.services.step([pets.event(n, [-4.0, 0.0]) for n in range(100)], 0)
+    assert {(each["model"], each["prediction"]) for each in decoded(TOPICS.predictions, public)} == {
+        (live, "cat")
+    }
+    assert "send them by name" in run.status.trial.reason
+
+
+def test_late_labels_of_a_model_with_other_features_are_not_learnt_from(tmp_path):
+    store = pets.stocked(tmp_path)
+    store.promote(staged(store, "size", "speed"), reason="")
+    with closing(Services(store, LoopSettings(monitoring=Monitoring(maturity=0)))) as services:
+        services.step([pets.event(n, time=1) for n in range(60)], 1)
+        store.promote(staged(store, "speed", "size"), reason="")
+        services.live.follow()
+        services.step(
+            [
+                each(n, time=2)
+                for n in range(60, 160)
+                for each in (pets.event, partial(pets.label, name="cat"))
+            ],
+            2,
+        )
+        services.step([pets.label(n, "cat", 3) for n in range(60)], 3)
+        assert services.monitor.status().counts["outcomes"] == 160
+        for _ in range(2):
+            rows = services.recalibrator._window.span().numbers
+            assert rows.tolist() == [[pets.PLAINLY["cat"]["speed"], pets.PLAINLY["cat"]["size"]]] * 100
+            services.restart_recalibrator()

@@ -110,6 +110,12 @@ def test_the_token_guards_all_but_the_probes_and_is_never_logged(client):
     assert TOKEN not in client.service.log.read_text()
 
 
+def test_a_browser_logs_in_to_the_dashboard_with_the_token_as_its_password(client, browser):
+    with browser.new_page(http_credentials={"username": "anyone", "password": TOKEN}) as page:
+        page.goto(f"http://127.0.0.1:{client.service.port}/")
+        page.locator("#scorers").get_by_text("(serve)").wait_for()
+
+
 def test_a_form_on_another_site_cannot_post_labels(client):
     headers = {"Origin": "https://example.com", "Content-Type": "text/plain"}
     assert client.request("POST", "/v1/labels", {"id": "e1", "label": "dog"}, **headers)[0] == 415
@@ -138,7 +144,7 @@ def test_the_server_keeps_to_its_openapi_description(client):
 def test_waiting_requests_share_one_model_call_and_too_many_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(batcher, "MAX_WAITING_EVENTS", 10)
     responder, reported = Responder(LiveModel(pets.stocked(tmp_path)), Output(), only_json=True), []
-    batches = batcher.Batcher(responder, type("Link", (), {"report": reported.append}), EventFormat())
+    batches = batcher.Batcher(responder, type("MonitorLink", (), {"report": reported.append}), EventFormat())
 
     async def requests():
         waiting = [batches.submit(items_of(json.dumps(CAT).encode(), "")) for _ in range(10)]

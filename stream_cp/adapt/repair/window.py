@@ -56,6 +56,8 @@ class Notes(msgspec.Struct):
     """For each model, the position of the first row that it answered."""
     alarms: dict[str, tuple[int, tuple[Alarm, ...]]] = {}
     """For each calibration, the alarms that last stood against it, and the position that they count back from."""
+    schema: str = ""
+    """The digest of the rows' schema, if it is known."""
 
 
 class SavedWindow(msgspec.Struct):
@@ -74,6 +76,7 @@ class Window:
         """The position of the buffer's first row."""
         self._places: dict[str, int] = {}
         """Where in the buffer each id is."""
+        self._expected = ""
         if saved and len(saved.rows.ids):
             self._append(saved.rows._replace(segments=_or_none(saved.rows.segments, len(saved.rows.ids))))
 
@@ -81,7 +84,7 @@ class Window:
         """Appends new events, and corrects the labels of those that come again."""
         outcomes, source, notes = examples.outcomes, examples.outcomes.source, self.notes
         notes.paused = examples.paused
-        if examples.paused:
+        if examples.paused or not self._admits(outcomes):
             return
         if examples.corrections:
             self._correct(outcomes)
@@ -106,7 +109,15 @@ class Window:
         last = max(self.end if end is None else end, first)
         return Span(*(column[first - self._base : last - self._base] for column in self._buffer))
 
+    def expect(self, schema: Schema) -> None:
+        """Takes the live model's schema, and drops the rows if they are known to be of another."""
+        if self._expected not in ("", schema.digest) and self.notes.schema != schema.digest:
+            self.clear()
+        self._expected = schema.digest
+
     def fits(self, schema: Schema) -> bool:
+        if self.notes.schema not in ("", schema.digest):
+            return False
         return _widths(self._buffer) == (
             schema.number_width,
             len(schema.category_names),
@@ -126,6 +137,17 @@ class Window:
 
     def saved(self) -> SavedWindow:
         return SavedWindow(self.span(), self.end, self.notes)
+
+    def _admits(self, outcomes: Outcomes) -> bool:
+        """Rows of another schema replace those held, unless they are late labels of a model that has been replaced."""
+        schema, held = outcomes.source.schema, self.notes.schema
+        if schema and held and schema != held:
+            latest = self.span().times.max(initial=-np.inf)
+            if schema != self._expected and outcomes.times.min() <= latest:
+                return False
+            self.clear()
+        self.notes.schema = schema or held
+        return True
 
     def _correct(self, outcomes: Outcomes) -> None:
         places = (self._places.get(id) for id in outcomes.ids.tolist())

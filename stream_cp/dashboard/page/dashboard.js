@@ -2,7 +2,7 @@
 
 import { overTime, timeAt } from "./charts.js";
 import { drawHeadline } from "./headline.js";
-import { drawClasses, drawDrifting, drawLabels, drawValidation } from "./panels.js";
+import { drawBeforeLabels, drawClasses, drawDrifting, drawLabels, drawSegments, drawValidation } from "./panels.js";
 import { drawScorers, drawTrial } from "./releases.js";
 import { clock, compact, duration, find, fixed, percent, plural, when, write } from "./text.js";
 import { drawApproval, drawTimeline, entries } from "./timeline.js";
@@ -76,6 +76,8 @@ function draw() {
   drawSeries();
   drawTimeline(board);
   drawClasses(status);
+  drawSegments(status);
+  drawBeforeLabels(status);
   drawValidation(status);
   drawLabels(status, board.time);
   drawDrifting(status, board.time);

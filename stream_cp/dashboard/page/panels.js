@@ -1,9 +1,17 @@
-// The panels that show the monitor's present status: classes, labels, the validation curve and drifting features.
+// The panels that show the monitor's present status: classes, segments, labels, the validation curve and drifting features.
 
 import { againstDiagonal, shareBar } from "./charts.js";
-import { count, duration, fill, find, html, percent, plural, when, write } from "./text.js";
+import { count, duration, fill, find, fixed, html, percent, plural, when, write } from "./text.js";
 
-const MOST_FEATURES = 10, CLASSES_WITHOUT_SEARCH = 10;
+const MOST_FEATURES = 10, CLASSES_WITHOUT_SEARCH = 10, MOST_PREDICTED = 5;
+
+function coverageCell(share, target, floor) {
+  if (!share) return html("td", {}, "None");
+  const under = share.high < target, words = `${percent(share.value, 0)} of ${count(share.count)}${under ? ", low" : ""}`;
+  return html("td", { class: under ? "bad" : "" }, shareBar({ ...share, target }, floor), html("span", {}, words));
+}
+
+const rowName = (name) => html("th", { scope: "row" }, html("bdi", {}, name));
 
 export function drawClasses({ by_class = {}, rolling_by_class = {}, class_delta = {}, delta }) {
   const deltas = new Map(Object.entries(class_delta)), recent = new Map(Object.entries(rolling_by_class));
@@ -12,18 +20,44 @@ export function drawClasses({ by_class = {}, rolling_by_class = {}, class_delta 
   const search = find("#classes input"), sought = search.value.trim().toLowerCase();
   const shown = rows.filter((row) => row.name.toLowerCase().includes(sought)).sort(worstFirst);
   const floor = Math.min(0.5, ...rows.flatMap(({ own, same, target }) => [own.low, same?.low ?? 1, target]));
-  const cell = (share, target) => {
-    if (!share) return html("td", {}, "None");
-    const under = share.high < target, words = `${percent(share.value, 0)} of ${count(share.count)}${under ? ", low" : ""}`;
-    return html("td", { class: under ? "bad" : "" }, shareBar({ ...share, target }, floor), html("span", {}, words));
-  };
   search.hidden = rows.length <= CLASSES_WITHOUT_SEARCH;
   find("#classes table").hidden = !rows.length;
   fill("#classes tbody", shown, () => shown.map(({ name, own, same, target }) =>
-    html("tr", {}, html("th", { scope: "row" }, html("bdi", {}, name)), cell(same, target), cell(own, target))));
+    html("tr", {}, rowName(name), coverageCell(same, target, floor), coverageCell(own, target, floor))));
   const howMany = sought ? `${count(shown.length)} of ${count(rows.length)}` : `All ${count(rows.length)}`;
   write("#classes .note", !rows.length ? "No outcomes yet."
     : `${howMany} classes, the least covered first. "Low" means that the whole interval is under the target.`);
+}
+
+export function drawSegments({ segments = [], weak_segments = [], delta }) {
+  const rows = segments.map(({ column, value, rows, coverage, coverage_interval: [low, high], set_size }) =>
+    ({ name: `${column}: ${value}`, share: { value: coverage, low, high, count: rows }, set_size })).sort((a, b) => a.share.value - b.share.value);
+  const floor = Math.min(0.5, ...rows.map(({ share }) => share.low));
+  find("#segments div").hidden = !rows.length;
+  fill("#segments tbody", rows, () => rows.map(({ name, share, set_size }) =>
+    html("tr", {}, rowName(name), coverageCell(share, 1 - delta, floor), html("td", {}, fixed(set_size)))));
+  fill("#segments ul", weak_segments, () => weak_segments.map(({ description, coverage, rows, remedy }) =>
+    html("li", {}, html("strong", {}, "Weak: "), html("bdi", {}, `where ${description}`), `, coverage was ${percent(coverage)} over ${plural(rows, "outcome")}. ${remedy}`)));
+  write("#segments .note", rows.length ? "The least covered first. Each bar is a 95% interval."
+    : `Coverage is promised of all events together; train with --segment to promise it within segments.${weak_segments.length ? "" : " No weak segment has been found."}`);
+}
+
+export function drawBeforeLabels({ before_labels: found }) {
+  const { now, training, estimate } = found ?? {};
+  const shares = (profile) => new Map(Object.entries(profile?.predicted ?? {})), latest = shares(now), usual = shares(training);
+  const change = (name) => Math.abs((latest.get(name) ?? 0) - (usual.get(name) ?? 0));
+  const classes = [...new Set([...latest.keys(), ...usual.keys()])].sort((a, b) => change(b) - change(a)).slice(0, MOST_PREDICTED);
+  const rows = !now ? [] : [
+    ["Set size", fixed(now.set_size), fixed(training?.set_size)], ["Abstentions", percent(now.review_rate), percent(training?.review_rate)],
+    ["Credibility", fixed(now.credibility), fixed(training?.credibility)],
+    ...classes.map((name) => [`Predicted "${name}"`, percent(latest.get(name) ?? 0), percent(training && (usual.get(name) ?? 0))]),
+  ];
+  find("#before-labels table").hidden = !now;
+  fill("#before-labels tbody", rows, () => rows.map(([name, ...cells]) => html("tr", {}, rowName(name), ...cells.map((cell) => html("td", {}, cell)))));
+  const estimated = ["coverage", "accuracy"].filter((name) => estimate?.[name] != null).map((name) => `${name} about ${percent(estimate[name], 0)}`);
+  write("#before-labels .estimate", estimated.length ? `Estimate, not a measurement: ${estimated.join(", ")}. ${estimate.note}` : "");
+  const hidden = estimate && estimated.length < 2 ? " An estimate is left out while assuming no change has been closer to the labels." : "";
+  write("#before-labels .note", now ? `The last ${plural(now.events, "event")}, with the classes whose share has moved most.${hidden}` : "No events yet.");
 }
 
 export function drawLabels({ labels = {}, counts = {} }, now) {

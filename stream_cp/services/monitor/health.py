@@ -52,6 +52,14 @@ class Facts(NamedTuple):
     scorers: Sequence[ScorerReport] = ()
 
 
+class OldModel(NamedTuple):
+    """A model that serves although it is not the live one, with the first and the last time that it did."""
+
+    version: str
+    first: float
+    last: float
+
+
 class HealthState(Struct):
     """It is saved, so that a restart neither hides a silence nor announces a problem again."""
 
@@ -73,8 +81,7 @@ class HealthState(Struct):
     stray_labels: BadShare = field(default_factory=BadShare)
     labels_have_joined: bool = False
     """Whether most labels have ever joined. Those of a new pipeline may be for events from before it began."""
-    old_model: tuple[str, float, float] | None = None
-    """A model that serves although it is not the live one, with the first and the last time that it did."""
+    old_model: OldModel | None = None
     events_by_model: dict[str, int] = {}
     problems: list[Problem] = []
 
@@ -184,14 +191,13 @@ class HealthCheck:
         state, old = self.state, self.state.old_model
         at_work = [model for model, count in events.items() if count != state.events_by_model.get(model)]
         state.events_by_model = events
-        if live is None or (old and (old[0] == live or (live in at_work and now > old[2] + _SWAP_SECONDS))):
+        others = [model for model in at_work if model != live]
+        if live is None or (old and old.version == live):
             state.old_model = None
-        elif old and old[0] in at_work:
-            state.old_model = old[0], old[1], now
-        elif (others := [model for model in at_work if model != live]) and not (
-            old and now < old[2] + _SWAP_SECONDS
-        ):
-            state.old_model = others[0], now, now
+        elif old and old.version in others:
+            state.old_model = old._replace(last=now)
+        elif at_work and (old is None or now > old.last + _SWAP_SECONDS):
+            state.old_model = OldModel(others[0], now, now) if others else None
 
     def _of_the_monitor(self, facts: Facts, now: float) -> Iterator[Problem]:
         if facts.traffic is None:
@@ -257,10 +263,13 @@ class HealthCheck:
             text = f"Predictions have been written since {moment(since)}, and the monitor has heard of none."
             remedy = "They get no tracking and no alarms. Give the scorers and the monitor the same --name and topics."
             yield Problem("unwatched-model", since, text, remedy)
-        if (old := state.old_model) and old[2] - old[1] > max(self._patience, _SWAP_SECONDS):
+        if (old := state.old_model) and old.last - old.first > max(self._patience, _SWAP_SECONDS):
             remedy = "Repairs do not reach the scorers. Their `model-refused` alert says why."
             yield Problem(
-                "old-model", old[1], f"Model {old[0]} is serving, although it is no longer live.", remedy
+                "old-model",
+                old.first,
+                f"Model {old.version} is serving, although it is no longer live.",
+                remedy,
             )
 
     def _of_labels(self, status: Status, now: float) -> Iterator[Problem]:

@@ -52,7 +52,7 @@ class NotDelivered(UserError):
         return cls.because(f"there was no answer within {seconds:g} seconds")
 
 
-class Link:
+class MonitorLink:
     """Any thread may call `report` and `send_labels`."""
 
     def __init__(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.handover import Control
-from stream_cp.adapt.lineup import Lineup, LineupAnswers, Reread
+from stream_cp.adapt.lineup import CandidateRows, Lineup, LineupAnswers
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.internal import NewerFormat, read_internal
@@ -76,7 +76,7 @@ class Responder:
         self,
         ids: Sequence[str],
         rows: Rows,
-        reread: Callable[[Schema], Reread],
+        reread: Callable[[Schema], CandidateRows],
         times: Floats,
         now: float,
         copied: Sequence[dict[str, Any]] = (),
