@@ -68,10 +68,11 @@ class Arena:
         )
         return [*COMMAND, name, "--store", self.folder / pipeline.name, *place, *flags]
 
-    def scorer(self, *flags, share=1.0, shadow=None, **recipe):
+    def scorer(self, *flags, share=1.0, shadow=None, live=None, **recipe):
         """A contender: a function from a new pipeline to the command that serves it.
 
-        `shadow` is a function from the live model to a candidate that runs beside it.
+        `shadow` is a function from the live model to a candidate that runs beside it. `live` is one that
+        gives a model to serve in its place.
         """
 
         def command(pipeline):
@@ -79,6 +80,9 @@ class Arena:
                 self.work.stock(self.folder / pipeline.name, **recipe),
                 Store(str(self.folder / pipeline.name)),
             )
+            if live:
+                bundle = store.add(live(bundle.model), bundle.manifest)
+                store.promote(bundle.version, reason="changed")
             if shadow:
                 trial = Trial(store.add(shadow(bundle.model), bundle.manifest).version, "shadow", 0.0, 0.0)
                 store.amend(lambda old: replace(old, trial=trial))

@@ -12,11 +12,17 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from benchmarks.arena import Arena, cpu_seconds
 from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
-from stream_cp.model.schema import Schema
+from stream_cp.model.schema import Labelled, Rows, Schema, SegmentColumn
+from stream_cp.model.segments import quartiles
+from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import Recipe
+from stream_cp.training.segments import with_segment_offsets
+from stream_cp.training.train import train
 from tests.broker import LocalBroker
 
 EVENTS, WIDE_EVENTS, CHANGES, SECONDS = 500_000, 100_000, 200_000, 3.0
@@ -37,7 +43,9 @@ TARGETS = (
     ("kafka-python-exactly-once", "kafka-python", 0.8),
     ("shadow", "confluent", 0.7),
     ("shadow-kafka-python", "kafka-python", 0.7),
-    ("shadow-other-features", "confluent", 0.7),
+    ("shadow-other-features", "fewer-features", 0.7),
+    ("segments", "confluent", 0.9),
+    ("segments-kafka-python", "kafka-python", 0.9),
     ("linear-network", "linear-exact", 1 / 1.2),
     ("debezium", "confluent", 0.5),
     ("debezium-schema", "confluent", 0.5),
@@ -48,9 +56,25 @@ TARGETS = (
 )
 
 
-def with_other_features(model):
-    """Another order is enough to have each event read twice. Its answers are of no use, but cost the same."""
-    return replace(model, schema=Schema(model.schema.features[::-1]))
+@cache
+def without_eight_features(_):
+    """A live model that leaves eight of the features for its shadow to read."""
+    data = DIGITS.draw(DIGITS.rows, 0)
+    fewer = Labelled(
+        Schema(data.schema.features[:-8]), Rows.of_numbers(data.rows.numbers[:, :-8]), data.labels
+    )
+    return train(fewer, Recipe(teacher="linear"), Policy()).model
+
+
+def with_segments(model):
+    """The quartiles of three of its features."""
+    data = DIGITS.draw(2000, 3)
+    columns = (
+        SegmentColumn(model.schema.features[n], quartiles(data.rows.numbers[:, n])) for n in (20, 28, 36)
+    )
+    schema = Schema(model.schema.features, tuple(columns))
+    segmented = Labelled(schema, schema.segmenter()(data.rows), data.labels)
+    return with_segment_offsets(replace(model, schema=schema), segmented, Policy(), 0)
 
 
 def contenders(digits, wide, changes, wrapped, quix_python):
@@ -62,7 +86,15 @@ def contenders(digits, wide, changes, wrapped, quix_python):
         "kafka-python-exactly-once": digits.scorer(*EXACTLY_ONCE, teacher="forest"),
         "shadow": digits.scorer(*CONFLUENT, shadow=lambda model: model, teacher="forest"),
         "shadow-kafka-python": digits.scorer(shadow=lambda model: model, teacher="forest"),
-        "shadow-other-features": digits.scorer(*CONFLUENT, shadow=with_other_features, teacher="forest"),
+        "fewer-features": digits.scorer(*CONFLUENT, live=without_eight_features, teacher="forest"),
+        "shadow-other-features": digits.scorer(
+            *CONFLUENT,
+            live=without_eight_features,
+            shadow=lambda _: DIGITS.trained(teacher="forest").model,
+            teacher="forest",
+        ),
+        "segments": digits.scorer(*CONFLUENT, live=with_segments, teacher="forest"),
+        "segments-kafka-python": digits.scorer(live=with_segments, teacher="forest"),
         "linear-network": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear"),
         "linear-exact": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear", student="exact"),
     }

@@ -134,7 +134,7 @@ DIGITS, WIDE = Work(digits, 5000), Work(wide, 15_000)
 def control(topics, bundle, share=1.0):
     """A snapshot such as the monitor sends, so that a scorer serves tracked thresholds."""
     levels, calibration = np.array(LEVELS), bundle.model.calibration
-    thresholds = Thresholds(calibration.id, 1, levels, calibration.thresholds(levels))
+    thresholds = Thresholds(calibration.id, 1, levels, calibration.thresholds(levels), bundle.model.offsets)
     return control_record(Control(share, (thresholds,), trial_thresholds=(thresholds,)), topics.control)
 
 

@@ -35,6 +35,8 @@ class Estimate(Struct, frozen=True):
 
     coverage: float | None
     accuracy: float | None
+    checked: bool
+    """Whether enough labels have come to compare the two."""
     note: str = NOTE
 
 
@@ -132,5 +134,5 @@ class BeforeLabels(Struct):
         if self.estimator and not np.isnan(estimates).any():
             shown = zip(estimates, self.estimator.trusted, strict=True)
             coverage, accuracy = (value if trusted else None for value, trusted in shown)
-            estimate = Estimate(coverage, accuracy)
+            estimate = Estimate(coverage, accuracy, self.estimator.checks >= _FEWEST_CHECKS)
         return RecentAnswers(Profile(count, size, reviewed, credibility, predicted), training, estimate)

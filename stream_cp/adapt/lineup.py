@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from stream_cp.adapt.candidate_rows import CandidateRows, candidate_rows
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.maths.arrays import Bools, Floats, Ints
@@ -19,16 +20,6 @@ from stream_cp.model.model import Scored
 from stream_cp.model.observations import CandidateAnswers, Observations
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.trial import Trial
-
-
-class CandidateRows(NamedTuple):
-    """A batch's events, read as the features of another model."""
-
-    rows: Rows
-    places: Ints
-    """Where in the batch each row is. An event that could not be read has no row."""
-    cause: str = ""
-    """Why one of those could not be read."""
 
 
 class Candidate(NamedTuple):
@@ -104,9 +95,9 @@ class Lineup(NamedTuple):
         return (self.live, self.candidate.predictor) if self.candidate else (self.live,)
 
     def answer(
-        self, rows: Rows, ids: Sequence[str], control: Control, reread: Callable[[Schema], CandidateRows]
+        self, rows: Rows, ids: Sequence[str], control: Control, read_extra: Callable[[Schema], CandidateRows]
     ) -> LineupAnswers:
-        """`rows` has the live model's features. `reread` is called only for a candidate that takes others."""
+        """`rows` has the live model's features. `read_extra` is called only for a candidate that takes more."""
         # A model that has just been promoted has only the thresholds from its trial.
         live, candidate = (
             self.live(rows, ids, (*control.thresholds, *control.trial_thresholds)),
@@ -115,10 +106,8 @@ class Lineup(NamedTuple):
         if candidate is None or candidate.trial.continues(control.withdrawn):
             return LineupAnswers(self.live, live, None)
         try:
-            same = candidate.predictor.model.schema == self.live.model.schema
-            read = (
-                CandidateRows(rows, np.arange(len(ids))) if same else reread(candidate.predictor.model.schema)
-            )
+            schemas = self.live.model.schema, candidate.predictor.model.schema
+            read = candidate_rows(rows, *schemas, read_extra)
             tried = _try(candidate, read, ids, control)
         except Exception as error:  # noqa: BLE001 - It is reported, and must not cost the live model's answers.
             cause = f"{type(error).__name__}: {error}"[:300]

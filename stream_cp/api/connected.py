@@ -13,12 +13,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cp.adapt.lineup import CandidateRows
+from stream_cp.adapt.candidate_rows import CandidateRows
 from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.api.loaded import table_of
 from stream_cp.errors import UserError
-from stream_cp.messages.features import UNNAMED
 from stream_cp.messages.labels import label_record
 from stream_cp.messages.predictions import Prediction
 from stream_cp.model.schema import Rows, Schema
@@ -65,20 +64,13 @@ class ConnectedModel:
     def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
         """One event's prediction. Without an id it gets a random one, which is in the prediction."""
         id = uuid.uuid4().hex if id is None else arguments.name(id, "the id")
-
-        def read(schema: Schema) -> Rows:
-            live = self._responder.schema
-            if schema is not live and schema.features != live.features and not hasattr(features, "items"):
-                raise UserError(UNNAMED)
-            return self._reader_of(schema)(features)
-
-        return self._answer([id], read)[0]
+        return self._answer([id], lambda schema, extra: self._reader_of(schema, extra=extra)(features))[0]
 
     def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
         """A prediction for each row of a pandas or polars frame. Without ids, each row gets a random one."""
         table, batch = table_of(frame), uuid.uuid4().hex
         ids = (f"{batch}-{row}" for row in range(len(table))) if ids is None else ids
-        return self._answer(arguments.row_ids(ids, len(table)), table.rows)
+        return self._answer(arguments.row_ids(ids, len(table)), lambda schema, _: table.rows(schema))
 
     def learn_label(self, id: str | int, label: Any) -> None:
         """Sends the true class of an earlier event to the labels topic, and returns once Kafka has it."""
@@ -103,17 +95,18 @@ class ConnectedModel:
     ) -> None:
         self.close()
 
-    def _answer(self, ids: list[str], read: Callable[[Schema], Rows]) -> list[Prediction]:
+    def _answer(self, ids: list[str], read: Callable[[Schema, bool], Rows]) -> list[Prediction]:
+        """`read` takes a schema, and whether it is that of a candidate's extra features."""
         self._check()
         with self._lock:
             self._responder.swap()
-            rows, now = read(self._responder.schema), time.time()
+            rows, now = read(self._responder.schema, False), time.time()
             if not ids:
                 return []
             response = self._responder.respond(
                 ids,
                 rows,
-                lambda schema: CandidateRows(read(schema), np.arange(len(ids))),
+                lambda schema: CandidateRows(read(schema, True), np.arange(len(ids))),
                 np.full(len(ids), now),
                 now,
             )

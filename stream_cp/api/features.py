@@ -22,8 +22,8 @@ def named(x: Any) -> dict[str, Any]:
 
 
 class RowReader:
-    def __init__(self, schema: Schema) -> None:
-        self._reader = FeatureReader(schema)
+    def __init__(self, schema: Schema, *, extra: bool = False) -> None:
+        self._reader = FeatureReader(schema, extra=extra)
         schema = schema.widened()
         self._numbers = [feature.name for feature in schema.features if feature.kind == "number"]
         self._categories = schema.category_names

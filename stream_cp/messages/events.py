@@ -53,13 +53,13 @@ class Events(NamedTuple):
 
 class EventReader:
     def __init__(
-        self, schema: Schema, format: EventFormat, codec: Codec = JSON, *, arrays: bool = True
+        self, schema: Schema, format: EventFormat, codec: Codec = JSON, *, extra: bool = False
     ) -> None:
         enveloped = format.envelope is not None
         self._format, self._flat, self._features = (
             format,
             format.flat or enveloped,
-            FeatureReader(schema, arrays=arrays),
+            FeatureReader(schema, extra=extra),
         )
         self._filter = None if format.event_filter is None else Filter(format.event_filter, "--event-filter")
         self._unwrap = Unwrapper(format.envelope, self._filter, codec)
@@ -153,7 +153,7 @@ class EventReader:
             event_type = struct_with_keys([id_from, *keys], [_Id, *types])
         else:
             features_type: Any = struct_with_keys(keys, types)
-            if features_type and self._features.only_numbers and self._features.arrays:
+            if features_type and self._features.only_numbers and not self._features.extra:
                 features_type |= numbers_type(len(order))
             event_type = features_type and struct_with_keys([id_from, "features"], [_Id, features_type])
         if event_type and format.envelope is None and self._filter is None:

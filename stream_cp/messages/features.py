@@ -21,19 +21,18 @@ from stream_cp.model.times import calendar
 Values = Sequence[Any]
 """The numbers, times and vectors in training order, then the categories. A time is one number of seconds."""
 
-UNNAMED = (
-    "the features are an array in the live model's order, and this model takes others; send them by name"
-)
-
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _NOTHING = frozenset(("", *MISSING))
 
 
 class FeatureReader:
-    """Without `arrays`, it refuses features that have no names, as they are in another model's order."""
+    """With `extra`, it reads the features that a candidate takes beyond those of the live model.
 
-    def __init__(self, schema: Schema, *, arrays: bool = True) -> None:
-        self.arrays = arrays
+    An event may then lack them all, and an array cannot hold them, as it is in the live model's order.
+    """
+
+    def __init__(self, schema: Schema, *, extra: bool = False) -> None:
+        self.extra = extra
         self.model_schema, self._segmented = schema, schema.segmenter()
         self.schema = schema = schema.widened()
         self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
@@ -69,7 +68,7 @@ class FeatureReader:
         # A table of events calls a feature "features.id" if "id" is taken by the event's own.
         record = {"features": features, **features}
         found = [field(record, feature.name) for feature in self.order]
-        if all(value is ABSENT for value in found):
+        if not self.extra and all(value is ABSENT for value in found):
             wanted = reprlib.repr([feature.name for feature in self.schema.features])
             raise BadMessage(
                 f"none of the model's features: it has {reprlib.repr(list(features))}, not {wanted}"
@@ -135,8 +134,8 @@ class FeatureReader:
         }
 
     def _named(self, array: Values) -> dict[str, Any]:
-        if not self.arrays:
-            raise BadMessage(UNNAMED)
+        if self.extra:
+            raise BadMessage("the features are an array, and this model takes others; send them by name")
         features, own = self.schema.features, self.model_schema.features
         # The columns of segments that are no features may follow, or be left out.
         if len(array) in (len(own), sum(map(_given_width, own))):

@@ -78,8 +78,11 @@ class Batcher:
             events = self._read(requests)
         predictions, start = [], 0
         if events.ids:
-            reread, times = partial(self._readers.reread, events.records), np.full(len(events.ids), now)
-            response = responder.respond(events.ids, events.rows, reread, times, now, events.copied)
+            read_extra, times = (
+                partial(self._readers.read_extra, events.records),
+                np.full(len(events.ids), now),
+            )
+            response = responder.respond(events.ids, events.rows, read_extra, times, now, events.copied)
             self._link.report(response)
             responder.counts.update(events=len(events.ids), batches=1)
             predictions = response.predictions

@@ -65,6 +65,7 @@ def test_the_estimate_follows_a_move_to_harder_events(store):
 def test_the_estimate_is_blind_to_a_change_of_meaning_and_says_so(store):
     found, _, (_, accuracy) = seen(store, pets.draw(3000, 2, drift_at=0))
     assert found.estimate.accuracy > 0.8 > 0.2 > accuracy
+    assert not found.estimate.checked
     assert "cannot see a change in what the features mean" in found.estimate.note
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+import stream_cp
 from stream_cp.model.trial import Trial
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.tracking import Tracking
@@ -137,7 +138,7 @@ def test_a_canary_that_lacks_a_class_is_withdrawn(run):
 def test_the_live_model_answers_what_a_canary_cannot_read(run):
     run.begin(staged(run.store, "weight"), 1.0)
     assert {each["model"] for each in run.send(200)} == {run.live}
-    assert "none of the model's features" in next(a["seen"] for a in run.alerts if a["kind"] == "withdrawal")
+    assert "none of its features" in next(a["seen"] for a in run.alerts if a["kind"] == "withdrawal")
 
 
 def test_a_better_model_with_other_features_is_promoted_and_rolled_back(run):
@@ -170,14 +171,29 @@ def test_a_canary_whose_classes_are_spelt_otherwise_is_judged_as_the_headline_co
     )
 
 
-def test_an_array_in_the_live_models_order_is_not_given_to_a_candidate_with_another(run):
+@pytest.mark.parametrize(("features", "can_read"), [(("speed", "size"), True), (("weight", "size"), False)])
+def test_an_array_is_in_the_live_models_order_for_a_candidate_too(run, features, can_read):
     run.store.promote(live := staged(run.store, "size", "speed"), reason="")
-    run.begin(staged(run.store, "speed", "size"), 1.0)
-    public = run.services.step([pets.event(n, [-4.0, 0.0]) for n in range(100)], 0)
-    assert {(each["model"], each["prediction"]) for each in decoded(TOPICS.predictions, public)} == {
-        (live, "cat")
-    }
-    assert "send them by name" in run.status.trial.reason
+    canary = run.begin(staged(run.store, *features), 1.0)
+    public = run.services.step([pets.event(n, [4.0, -2.0]) for n in range(100)], 0)
+    answers = {(each["model"], each["prediction"]) for each in decoded(TOPICS.predictions, public)}
+    assert answers == {(canary if can_read else live, "dog")}
+    assert ("send them by name" in run.status.trial.reason) != can_read
+
+
+def test_a_canary_with_more_features_answers_as_it_would_alone_unless_one_of_those_is_bad(run):
+    run.store.promote(live := staged(run.store, "size"), reason="")
+    alone = stream_cp.load(run.store.url, run.begin(run.live, 1.0))
+    events = [
+        *pets.PLAINLY.values(),
+        {"size": 0.2},
+        {"size": 0.2, "speed": "fast"},
+        {"size": 1, "coat": "long"},
+    ]
+    public = run.services.step([pets.event(n, each) for n, each in enumerate(events)], 0)
+    answers = [stream_cp.Prediction(**each) for each in decoded(TOPICS.predictions, public)]
+    assert answers.pop(4).model == live
+    assert answers == [alone.predict_one(events[n], n) for n in (0, 1, 2, 3, 5)]
 
 
 def test_late_labels_of_a_model_with_other_features_are_not_learnt_from(tmp_path):

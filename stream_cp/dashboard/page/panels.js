@@ -55,7 +55,7 @@ export function drawBeforeLabels({ before_labels: found }) {
   find("#before-labels table").hidden = !now;
   fill("#before-labels tbody", rows, () => rows.map(([name, ...cells]) => html("tr", {}, rowName(name), ...cells.map((cell) => html("td", {}, cell)))));
   const estimated = ["coverage", "accuracy"].filter((name) => estimate?.[name] != null).map((name) => `${name} about ${percent(estimate[name], 0)}`);
-  write("#before-labels .estimate", estimated.length ? `Estimate, not a measurement: ${estimated.join(", ")}. ${estimate.note}` : "");
+  write("#before-labels .estimate", estimated.length ? `Estimate, not a measurement: ${estimated.join(", ")}. ${estimate.note}${estimate.checked ? "" : " No labels have checked it yet."}` : "");
   const hidden = estimate && estimated.length < 2 ? " An estimate is left out while assuming no change has been closer to the labels." : "";
   write("#before-labels .note", now ? `The last ${plural(now.events, "event")}, with the classes whose share has moved most.${hidden}` : "No events yet.");
 }

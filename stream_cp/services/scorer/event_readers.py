@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stream_cp.adapt.lineup import CandidateRows
+from stream_cp.adapt.candidate_rows import CandidateRows
 from stream_cp.messages.codec import Codec
 from stream_cp.messages.events import EventReader, Events
 from stream_cp.model.schema import Schema
@@ -17,19 +17,18 @@ class EventReaders:
     """The first reader is made at once, so that a format which is not valid is refused at the start."""
 
     def __init__(self, first: Schema, format: EventFormat, codec: Codec) -> None:
-        self._reader_of = lru_cache(2)(
-            lambda schema, arrays: EventReader(schema, format, codec, arrays=arrays)
-        )
-        self._live = first, self._reader_of(first, True)
+        self._reader_of = lru_cache(2)(lambda schema, extra: EventReader(schema, format, codec, extra=extra))
+        self._live = first, self._reader_of(first, False)
 
     def read(self, records: Sequence[Record], schema: Schema) -> Events:
         # A schema's hash takes longer than a lone event does to read.
         if schema is not self._live[0]:
-            self._live = schema, self._reader_of(schema, True)
+            self._live = schema, self._reader_of(schema, False)
         return self._live[1].read(records)
 
-    def reread(self, records: Sequence[Record], schema: Schema) -> CandidateRows:
-        events = self._reader_of(schema, schema.features == self._live[0].features).read(records)
+    def read_extra(self, records: Sequence[Record], schema: Schema) -> CandidateRows:
+        """The features that a candidate takes beyond those of the live model."""
+        events = self._reader_of(schema, True).read(records)
         if len(events.records) == len(records):
             return CandidateRows(events.rows, np.arange(len(records)))
         kept = set(map(id, events.records))

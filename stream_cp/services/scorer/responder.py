@@ -9,8 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.candidate_rows import CandidateRows
 from stream_cp.adapt.handover import Control
-from stream_cp.adapt.lineup import CandidateRows, Lineup, LineupAnswers
+from stream_cp.adapt.lineup import Lineup, LineupAnswers
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.internal import NewerFormat, read_internal
@@ -76,14 +77,14 @@ class Responder:
         self,
         ids: Sequence[str],
         rows: Rows,
-        reread: Callable[[Schema], CandidateRows],
+        read_extra: Callable[[Schema], CandidateRows],
         times: Floats,
         now: float,
         copied: Sequence[dict[str, Any]] = (),
     ) -> Response:
-        """One prediction for each event. `reread` gives the same events as another model's features."""
+        """One prediction for each event. `read_extra` reads further features of the same events."""
         control = self._control
-        answers = self._lineup.answer(rows, ids, control, reread)
+        answers = self._lineup.answer(rows, ids, control, read_extra)
         predictions = self._predictions(answers, copied)
         observations = answers.observations(times, control.share, self._output.audit_share)
         self._count(answers)

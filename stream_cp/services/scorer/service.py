@@ -61,9 +61,11 @@ class Scorer(Responder):
         events, answered = self._readers.read(records, self.schema), []
         if events.ids:
             stamps = np.array([record.time for record in events.records], dtype=np.float64)
-            reread = partial(self._readers.reread, events.records)
+            read_extra = partial(self._readers.read_extra, events.records)
             # A missing time is NaN here, and a producer's clock may run ahead of ours.
-            response = self.respond(events.ids, events.rows, reread, np.fmin(stamps, now), now, events.copied)
+            response = self.respond(
+                events.ids, events.rows, read_extra, np.fmin(stamps, now), now, events.copied
+            )
             values = list(map(self._encode, response.predictions))
             answered = self._addressed(values, events, topics.limit(self._topics.predictions))
             observations = replace(response.observations, skew=self._clock_check(events.records, stamps, now))
