@@ -63,7 +63,7 @@ def _plan(live: Schema, candidate: Schema) -> _Plan:
         [
             column
             for each in wanted
-            if (each.kind == "category") == kind
+            if each.is_string == kind
             for column in range(spans[each].start, spans[each].stop)
         ]
         for kind in (False, True)

@@ -4,6 +4,8 @@ Each feature is reduced to a few indicators, such as "above its first median". A
 blocks before it by the share of its events that meet each indicator. The comparison allows for chance, and for how
 much the earlier blocks differed from one another, so a feature that always moves raises no alarm. After each alarm
 the detector waits four times as long before it compares again, so constant drift does not flood anyone with alerts.
+
+A text is watched as a category is, which shows when it goes missing, and also word by word.
 """
 
 from collections import Counter
@@ -14,6 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_cp.adapt.detectors import Baseline, Finding
+from stream_cp.adapt.word_shift import WordShares, described
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.model.observations import Observations
@@ -86,7 +89,7 @@ def _watched(schema: Schema) -> tuple[list[int], list[str]]:
     numeric = [
         (column, feature.name)
         for feature, span in schema.layout()
-        if feature.kind != "category"
+        if not feature.is_string
         for column in range(span.start, span.stop, _stride(feature))
     ]
     return [column for column, _ in numeric], [name for _, name in numeric] + schema.category_names
@@ -114,6 +117,7 @@ class ShiftDetector(Struct):
     """Those among them that went missing."""
     times: tuple[str, ...] = ()
     """The time features. These always move, so they are watched only for going missing."""
+    texts: list[WordShares] = []
 
     @classmethod
     def start(cls, schema: Schema) -> Self:
@@ -121,10 +125,12 @@ class ShiftDetector(Struct):
         first = np.zeros((0, len(columns))), np.zeros((0, len(schema.category_names)), object)
         times = tuple(feature.name for feature in schema.features if feature.kind == "time")
         shares = Shares.start(len(names)), Shares.start(1)
-        return cls(*shares, np.array(columns, np.int64), names, *first, times=times)
+        texts = [WordShares(column) for column in schema.text_columns]
+        return cls(*shares, np.array(columns, np.int64), names, *first, times=times, texts=texts)
 
     def watches(self, schema: Schema) -> bool:
-        return _watched(schema) == (self.columns.tolist(), self.names)
+        same_texts = schema.text_columns == tuple(each.column for each in self.texts)
+        return same_texts and _watched(schema) == (self.columns.tolist(), self.names)
 
     def update(self, batch: Observations, baseline: Baseline) -> Finding | None:
         """A large batch is cut at the ends of blocks, so a burst is judged as the same events would be one by one."""
@@ -142,8 +148,8 @@ class ShiftDetector(Struct):
             return None
         if batch.source.model != self.model:
             self.model, self.scores = batch.source.model, Shares.start(1)
-        # Half of the risk goes to the features, and half to the scores.
-        risk = _RUN_EVENTS / baseline.labels_per_false_alarm(self.kind) / 2
+        # The features, the scores and each text's words get equal shares of the risk.
+        risk = _RUN_EVENTS / baseline.labels_per_false_alarm(self.kind) / (2 + len(self.texts))
         numbers, categories = rows.numbers[:, :, None], rows.categories[:, :, None]
         indicators = np.dstack([numbers > self.cuts, np.isnan(numbers)]), categories == self.commonest
         features = self.features.learn(np.concatenate(indicators, axis=1), self.reference_blocks, risk)
@@ -152,10 +158,23 @@ class ShiftDetector(Struct):
         scores = self.scores.learn(credibility > fifths, self.reference_blocks, risk)
         features = np.zeros((len(self.names), _INDICATORS)) if features is None else features
         credibility_moved = 0.0 if scores is None else float(np.abs(scores).max())
-        if not features.any() and not credibility_moved:
+        words = self._moved_words(rows, risk)
+        if not features.any() and not credibility_moved and not words:
             return None
         self._name_features(features)
-        return self._alarm(credibility_moved, float(batch.times[-1]))
+        words = {name: moved for name, moved in words.items() if name not in self.missing}
+        for name, moved in words.items():
+            self.moved[name] = max(abs(now - before) for before, now in moved.values())
+        return self._alarm(credibility_moved, words, float(batch.times[-1]))
+
+    def _moved_words(self, rows: Rows, risk: float) -> dict[str, dict[str, tuple[float, float]]]:
+        """For each text feature, if a block has just ended."""
+        found = {}
+        for text in self.texts:
+            text.add(rows.categories[:, text.column].tolist())
+            if not self.features.rows and (moved := text.end_block(_BLOCK, self.reference_blocks, risk)):
+                found[self.names[len(self.columns) + text.column]] = moved
+        return found
 
     def _name_features(self, changes: Floats) -> None:
         distances, self.moved = np.abs(changes).max(axis=1), {}
@@ -166,10 +185,13 @@ class ShiftDetector(Struct):
             dict.fromkeys(self.names[column] for column in np.flatnonzero(changes[:, -1] > 0))
         )
 
-    def _alarm(self, credibility_moved: float, now: float) -> Finding:
+    def _alarm(
+        self, credibility_moved: float, words: dict[str, dict[str, tuple[float, float]]], now: float
+    ) -> Finding:
         repeated = now < self.alarmed_at + _BACK_OFF_SECONDS
         self.reference_blocks = _BACK_OFF * (self.reference_blocks if repeated else _REFERENCE_BLOCKS)
         self.features, self.scores, self.alarmed_at = Shares.start(len(self.names)), Shares.start(1), now
+        self.texts = [WordShares(each.column) for each in self.texts]
         missing = {f'"{name}"': self.moved[name] for name in self.missing}
         moved = {f'"{name}"': share for name, share in self.moved.items() if name not in self.missing}
         if credibility_moved and not missing:
@@ -179,7 +201,12 @@ class ShiftDetector(Struct):
             for verb, shares in (("were missing", missing), ("moved in", moved))
             if shares
         ]
-        return Finding(f"a share of recent events {', and '.join(said)}", "values like those before", 0)
+        named = "".join(
+            f'; the words that changed in "{name}" are {described(each)}' for name, each in words.items()
+        )
+        return Finding(
+            f"a share of recent events {', and '.join(said)}{named}", "values like those before", 0
+        )
 
     def _choose_indicators(self, rows: Rows) -> None:
         numbers = np.concatenate([self.first_numbers, rows.numbers])

@@ -44,6 +44,9 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     classes_: NDArray[Any]
+    # An estimator that an earlier release pickled has neither of these.
+    text: Sequence[str] | str | None = None
+    encoder: str | os.PathLike[str] | None = None
 
     def __init__(
         self,
@@ -66,6 +69,8 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         min_credibility: float = 0.0,
         classes: Sequence[Any] | None = None,
         trust_pickle: bool = False,
+        text: Sequence[str] | str | None = None,
+        encoder: str | os.PathLike[str] | None = None,
     ) -> None:
         self.teacher = teacher
         self.student = student
@@ -85,6 +90,8 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.min_credibility = min_credibility
         self.classes = classes
         self.trust_pickle = trust_pickle
+        self.text = text
+        self.encoder = encoder
 
     def fit(
         self,
@@ -100,13 +107,15 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         is_name = inputs.own_teacher(self.teacher) is None and isinstance(self.teacher, str)
         given = {"score": self.nonconformity, "seed": self.random_state} | vars(self)
+        given["encoder"] = self.encoder and os.fspath(self.encoder)
         recipe = arguments.settings(Recipe, given | {"teacher": self.teacher if is_name else None})
         sample, found = inputs.sample(self, X, y, groups, reset=True), list[str]()
         sample.check_classes()
         unseen = None if calibration is None else inputs.sample(self, *calibration, reset=False)
         with arguments.errors_without_flags():
-            teacher = self._teacher(sample, unseen, not hasattr(X, "columns"), found.append)
-            schema = teacher.schema if isinstance(teacher, Own) else sample.schema()
+            text = inputs.text_columns(X, self.text, sample.table)
+            teacher = self._teacher(sample, unseen, text, not hasattr(X, "columns"), found.append)
+            schema = teacher.schema if isinstance(teacher, Own) else sample.schema(text)
             data, policy = sample.labelled(schema), arguments.settings(Policy, vars(self))
             for warning in suspicions(data, flags=False):
                 warnings.warn(warning, stacklevel=2)
@@ -174,7 +183,12 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _teacher(
-        self, sample: inputs.Sample, unseen: inputs.Sample | None, is_array: bool, warn: Callable[[str], None]
+        self,
+        sample: inputs.Sample,
+        unseen: inputs.Sample | None,
+        text: Sequence[str],
+        is_array: bool,
+        warn: Callable[[str], None],
     ) -> Any | None:
         names = self.classes
         if names is not None and not isinstance(names, str):
@@ -188,6 +202,7 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             calibration=unseen.table,
             calibration_labels=unseen.labels,
             columns=candidates(sample.table, Columns()),
+            texts=text,
             is_array=is_array,
             warn=warn,
         )

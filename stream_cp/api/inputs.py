@@ -23,6 +23,7 @@ from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.inference import FEW_VALUES, infer, infer_schema
 from stream_cp.tables.table import Table
+from stream_cp.tables.text import holds_text
 from stream_cp.tables.times import holds_times
 from stream_cp.training.train import Trained
 
@@ -61,12 +62,13 @@ class Sample(NamedTuple):
         if not 2 <= (count := len(self.own_labels)) <= MAX_CLASSES:
             raise UserError(f"y holds {count:,} class(es), and a model takes from 2 to {MAX_CLASSES:,}")
 
-    def schema(self) -> Schema:
-        """A column of text is a category even if it holds digits, unless it holds times or amounts."""
-        text = (name for name, kind in self.types.items() if isinstance(kind, pd.StringDtype | pl.String))
+    def schema(self, text: tuple[str, ...] = ()) -> Schema:
+        """A column of strings is a category even if it holds digits, unless it holds sentences, times or amounts."""
+        strings = (name for name, kind in self.types.items() if isinstance(kind, pd.StringDtype | pl.String))
         chosen = (name for name, kind in self.types.items() if isinstance(kind, _CATEGORY_TYPES))
-        plain_text = (name for name in text if not _holds_values(self.table.column(name)))
-        return infer_schema(self.table, Columns(category=(*chosen, *plain_text)))
+        plain = (name for name in strings if not _holds_values(self.table.column(name)))
+        categories = tuple(name for name in (*chosen, *plain) if name not in text)
+        return infer_schema(self.table, Columns(category=categories, text=text))
 
 
 def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: bool) -> Sample:
@@ -99,7 +101,9 @@ def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: b
 
 
 def _holds_values(column: Column) -> bool:
-    """Times or amounts, and more than a few. If they are ambiguous, they stay categories, with a warning."""
+    """Sentences, or more than a few times or amounts. If those are ambiguous, they stay categories, with a warning."""
+    if holds_text(column):
+        return True
     if column.texts().n_unique() <= FEW_VALUES or not (holds_times(column) or column.amounts()):
         return False
     try:
@@ -124,8 +128,25 @@ def classes(trained: Trained, labels: Mapping[str, Any]) -> tuple[NDArray[Any], 
     return own[columns].astype(object) if own.dtype.kind == "U" else own[columns], columns
 
 
+def text_columns(X: Any, named: Any, table: Table) -> tuple[str, ...]:
+    """The columns that are text whatever they look like."""
+    if _is_list_of_texts(X):
+        return tuple(table.columns)
+    names = [named] if isinstance(named, str) else [] if named is None else named
+    return tuple(table.column(name(each, "a column of text")).name for each in names)
+
+
+def _is_list_of_texts(X: Any) -> bool:
+    """As scikit-learn's vectorisers take them."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and any(isinstance(each, str) for each in X)
+
+
 def _frame(estimator: Any, X: Any, *, reset: bool) -> Any:
     """With the names it was fitted under. Columns that had none are x0, x1 and so on."""
+    if _is_list_of_texts(X):
+        own = getattr(X, "name", None) if reset else getattr(estimator, "feature_names_in_", [None])[0]
+        X = pd.DataFrame({own if own and isinstance(own, str) else "text": pd.Series(list(X), dtype=object)})
     is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
     X = validate_data(estimator, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan")
     names = list(getattr(estimator, "feature_names_in_", (f"x{n}" for n in range(X.shape[1]))))

@@ -171,6 +171,7 @@ def _teacher(
         calibration_labels=more,
         columns=candidates(table, columns, ignore),
         categories={table.column(name).name for name in columns.category},
+        texts={table.column(name).name for name in columns.text},
         warn=caller.warn,
     )
     return adopt_for_table(choice, request)

@@ -118,13 +118,15 @@ def _understood(
 
 
 def _absent_features(predictor: Predictor, rows: Rows) -> list[str]:
-    def absent(kind: str, span: slice) -> bool:
-        if kind == "category":
+    def absent(is_string: bool, span: slice) -> bool:
+        if is_string:
             return not any(rows.categories[:, span].ravel().tolist())
         return bool(np.isnan(rows.numbers[:, span]).all())
 
     return [
-        each.name for each, span in predictor.model.schema.layout() if len(rows) and absent(each.kind, span)
+        each.name
+        for each, span in predictor.model.schema.layout()
+        if len(rows) and absent(each.is_string, span)
     ]
 
 

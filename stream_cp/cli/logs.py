@@ -39,3 +39,4 @@ def configure(format: str, service: str | None = None) -> None:
     handler.setFormatter(_Json(service) if format == "json" else _Text(layout))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("stream_cp").setLevel(logging.INFO if service else logging.WARNING)
+    logging.getLogger("stream_cp.progress").setLevel(logging.INFO)

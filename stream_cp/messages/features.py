@@ -15,11 +15,11 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from stream_cp.messages.values import ABSENT, BadMessage, field, number, seconds, struct_with_keys, text
-from stream_cp.model.schema import MAX_MAGNITUDE, MISSING, Feature, Rows, Schema
+from stream_cp.model.schema import MAX_MAGNITUDE, MAX_TEXT_LENGTH, MISSING, Feature, Rows, Schema
 from stream_cp.model.times import calendar
 
 Values = Sequence[Any]
-"""The numbers, times and vectors in training order, then the categories. A time is one number of seconds."""
+"""The numbers, times and vectors in training order, then the strings. A time is one number of seconds."""
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _NOTHING = frozenset(("", *MISSING))
@@ -35,8 +35,8 @@ class FeatureReader:
         self.extra = extra
         self.model_schema, self._segmented = schema, schema.segmenter()
         self.schema = schema = schema.widened()
-        self.order = sorted(schema.features, key=lambda feature: feature.kind == "category")
-        self._numeric = [feature for feature in self.order if feature.kind != "category"]
+        self.order = sorted(schema.features, key=lambda feature: feature.is_string)
+        self._numeric = [feature for feature in self.order if not feature.is_string]
         self._has_vectors = any(feature.kind == "vector" for feature in self._numeric)
         self._times = {at: feature for at, feature in enumerate(self._numeric) if feature.kind == "time"}
         self._width = sum(map(_given_width, self._numeric))
@@ -120,6 +120,8 @@ class FeatureReader:
             for row, values in enumerate(categories if feature.missing or feature.not_missing else ()):
                 if (found := text(values[column], "")) in (*feature.missing, *feature.not_missing):
                     table[row, column] = None if found in feature.missing else found
+            if feature.kind == "text":
+                table[:, column] = [each and each[:MAX_TEXT_LENGTH] for each in table[:, column].tolist()]
         return Rows(numbers, table)
 
     def overflows(self, rows: Rows) -> dict[int, str]:
@@ -155,9 +157,9 @@ def decoded_type(feature: Feature) -> Any:
     """The type that a feature usually has in a message."""
     if feature.kind == "vector":
         return numbers_type(feature.width)
-    return {"number": float | bool | None, "category": str | int | bool | None, "time": str | None}[
-        feature.kind
-    ]
+    if feature.is_string:
+        return str | int | bool | None
+    return str | None if feature.kind == "time" else float | bool | None
 
 
 def numbers_type(count: int) -> Any:
@@ -179,7 +181,7 @@ def _checked(feature: Feature, value: Any) -> Any:
     what = f'the feature "{feature.name}"'
     if feature.missing and text(value, what) in feature.missing:
         value = None
-    if feature.kind == "category":
+    if feature.is_string:
         return text(value, what)
     if feature.kind == "number":
         return number(value, what, feature.decimal)

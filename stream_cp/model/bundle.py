@@ -16,7 +16,7 @@ FORMAT = 3
 """The newest format that this release reads.
 
 In format 2, a student's trees are plain arrays, a user's classifier is stored with the form of its inputs, and a
-feature can be a time. In format 3, a model can have segments.
+feature can be a time. In format 3, a model can have segments, and a feature can be a text.
 
 A bundle carries the lowest format whose scorers can serve it, so that they can run beside newer ones in an upgrade.
 """

@@ -6,6 +6,8 @@ Its columns are, in order:
 2. a flag for each number that was sometimes missing in training;
 3. a flag for each category that was common in training, so that a rare or unseen one sets no flag;
 4. ramps, which rise from 0 to 1 over a stretch of one number, and let a small network follow a tree's steps.
+
+Texts have no columns in it, as a network reads those through its text layer.
 """
 
 from collections import Counter
@@ -39,6 +41,8 @@ class Encoder:
     ramp_columns: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     ramp_starts: Floats = field(default_factory=lambda: np.empty(0, np.float32))
     ramp_slopes: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    texts: tuple[int, ...] = ()
+    """The columns of `Rows.categories` that hold text."""
 
     def __post_init__(self) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -47,7 +51,7 @@ class Encoder:
             raise ValueError("its encoder would scale a number past what float32 can hold")
 
     @classmethod
-    def fit(cls, rows: Rows) -> Self:
+    def fit(cls, rows: Rows, texts: tuple[int, ...] = ()) -> Self:
         numbers = rows.numbers[:: 1 + rows.numbers.size // _SAMPLE_CELLS].astype(np.float64)
         missing = np.isnan(numbers)
         numbers[:, missing.all(axis=0)] = 0
@@ -64,12 +68,24 @@ class Encoder:
         # Twice the reach leaves room for drift, yet keeps one wild value from swamping the others.
         bound = np.minimum(2 * reach, 1e30 * spread)
         gappy = np.flatnonzero(missing.any(axis=0))
-        vocabularies = tuple(vocabulary(column) for column in rows.categories.T)
-        if not len(centre) and not any(vocabularies):
+        vocabularies = tuple(
+            () if at in texts else vocabulary(each) for at, each in enumerate(rows.categories.T)
+        )
+        if not len(centre) and not any(vocabularies) and not texts:
             raise UserError(
-                "every feature is an id or free text, whose values hardly repeat; add other columns"
+                "every feature is an id or free text, whose values hardly repeat; add other columns, or name a column "
+                "of text with --text"
             )
-        return cls(centre - bound, centre + bound, centre, gain, np.flatnonzero(heavy), gappy, vocabularies)
+        return cls(
+            centre - bound,
+            centre + bound,
+            centre,
+            gain,
+            np.flatnonzero(heavy),
+            gappy,
+            vocabularies,
+            texts=texts,
+        )
 
     def with_ramps(self, columns: Ints, starts: Floats, ends: Floats) -> Self:
         """With these ramps in place of its own. They start and end at encoded values."""
@@ -133,13 +149,15 @@ class Encoder:
         return ramps.clip(0, 1, out=ramps)
 
     def unseen(self, categories: Texts) -> Bools:
-        values = zip(self._lookups, categories.T.tolist(), strict=True)
-        unseen = [[v is not None and v not in flags for v in column] for flags, column in values]
-        return np.array(unseen, bool).T.reshape(categories.shape)
+        unseen = np.zeros(categories.shape, bool)
+        for at, (flags, column) in enumerate(zip(self._lookups, categories.T.tolist(), strict=True)):
+            if at not in self.texts:
+                unseen[:, at] = [v is not None and v not in flags for v in column]
+        return unseen
 
 
 def vocabulary(values: Texts, known: tuple[str | None, ...] = ()) -> tuple[str | None, ...]:
-    """The known values, then the others that are common enough to learn from. An id or free text has none."""
+    """The known values, then the others that are common enough to learn from. An id has none."""
     counts = Counter(values.tolist())
     fewest = 2 if len(counts) <= 32 else 5
     common = [value for value, seen in counts.most_common(_MAX_CATEGORIES) if seen >= fewest]

@@ -1,4 +1,8 @@
-"""The network: an encoder, any number of ReLU layers, and a softmax. Serving it takes numpy alone."""
+"""The network: an encoder, any number of ReLU layers, and a softmax. Serving it takes numpy alone.
+
+If there is text, a text layer adds to the logits, with scipy's sparse matrices. Unfamiliar text then scales all the
+logits down, so that no class stands out and the credibility is low.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +10,13 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 
 from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows
+from stream_cp.model.text.layer import TextLayer
 
 _BLOCK = 1024
 """Rows at a time, so that the layers stay in the processor's cache and memory stays flat."""
@@ -21,11 +27,18 @@ class Layer(NamedTuple):
     bias: Floats
 
 
+class _Stored(Struct, array_like=True):
+    encoder: Encoder
+    layers: tuple[Layer, ...]
+    text: TextLayer | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     encoder: Encoder
     layers: tuple[Layer, ...]
     slack: float = 2e-4
+    text: TextLayer | None = None
 
     @classmethod
     def random(cls, encoder: Encoder, hidden: Sequence[int], classes: int, rng: np.random.Generator) -> Self:
@@ -37,12 +50,20 @@ class Network:
 
     @property
     def shape(self) -> list[int]:
-        """The width of the input, of each hidden layer, and of the output."""
-        return [self.encoder.width, *(len(layer.bias) for layer in self.layers)]
+        """The width of the input with its n-grams, of each hidden layer, and of the output."""
+        return [
+            self.encoder.width + (len(self.text.keys) if self.text else 0),
+            *(len(layer.bias) for layer in self.layers),
+        ]
 
     def probabilities(self, rows: Rows) -> Floats:
         if len(rows) <= _BLOCK:
-            return softmax(self.logits(self.encoder(rows)))
+            logits = self.logits(self.encoder(rows))
+            if self.text:
+                bags = self.text.bags(rows)
+                logits += self.text.logits(bags)
+                logits *= self.text.trust(rows, bags, alone=not self.encoder.width)[:, None]
+            return softmax(logits)
         return np.concatenate([self.probabilities(rows[i : i + _BLOCK]) for i in range(0, len(rows), _BLOCK)])
 
     def logits(self, encoded: Floats) -> Floats:
@@ -58,15 +79,20 @@ class Network:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
-        return pack((self.encoder, self.layers))
+        return pack((self.encoder, self.layers, self.text) if self.text else (self.encoder, self.layers))
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         """Raises `ValueError` if the bytes are not a whole network."""
-        network = cls(*unpack(data, tuple[Encoder, tuple[Layer, ...]]))
-        if not network.layers or [w.shape for w, _ in network.layers] != list(pairwise(network.shape)):
+        stored = unpack(data, _Stored)
+        network, text = cls(stored.encoder, stored.layers, text=stored.text), stored.text
+        widths = [network.encoder.width, *network.shape[1:]]
+        if not network.layers or [w.shape for w, _ in network.layers] != list(pairwise(widths)):
             raise ValueError("its network's layers do not fit together")
-        if not all(np.isfinite(array).all() for layer in network.layers for array in layer):
+        if text and (text.weights.shape[1], text.columns) != (widths[-1], network.encoder.texts):
+            raise ValueError("its text layer does not fit its network")
+        parts = [*network.layers, (text.idf, text.weights) if text else ()]
+        if not all(np.isfinite(array).all() for part in parts for array in part):
             raise ValueError("its network holds a weight that is not finite")
         return network
 

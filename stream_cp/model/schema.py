@@ -18,6 +18,8 @@ from stream_cp.model.times import DateOrder
 MAX_FEATURES = 10_000
 """Counting each element of a vector."""
 MAX_CLASSES = 1_000
+MAX_TEXT_LENGTH = 2_000
+"""In characters. A longer text is cut as soon as it is read."""
 MAX_MAGNITUDE = float(np.finfo(np.float32).max)
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 """As a feature's value, in a file or an event, each of these is the same as none."""
@@ -27,7 +29,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """One named input. True and false are the numbers 1 and 0, and a time is the numbers of `times.PARTS`."""
 
     name: str
-    kind: Literal["number", "category", "vector", "time"]
+    kind: Literal["number", "category", "vector", "time", "text"]
     width: int = 1
     decimal: DecimalMark | None = None
     """The decimal mark that its amounts had in training, if that was a comma."""
@@ -37,6 +39,11 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """The values that `--missing` marked in training, besides `MISSING`."""
     not_missing: tuple[str, ...] = ()
     """Those of `MISSING` that are categories here, because a fitted teacher knows them as such."""
+
+    @property
+    def is_string(self) -> bool:
+        """Whether its values are in `Rows.categories`."""
+        return self.kind in ("category", "text")
 
 
 class SegmentColumn(msgspec.Struct, frozen=True):
@@ -55,11 +62,21 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def number_width(self) -> int:
-        return sum(feature.width for feature in self.features if feature.kind != "category")
+        return sum(feature.width for feature in self.features if not feature.is_string)
 
     @property
     def category_names(self) -> list[str]:
-        return [feature.name for feature in self.features if feature.kind == "category"]
+        """The name of each column of `Rows.categories`, texts included."""
+        return [feature.name for feature in self.features if feature.is_string]
+
+    @property
+    def text_columns(self) -> tuple[int, ...]:
+        """Where the texts are in `Rows.categories`."""
+        return tuple(span.start for feature, span in self.layout() if feature.kind == "text")
+
+    @property
+    def only_text(self) -> bool:
+        return all(feature.kind == "text" for feature in self.features)
 
     @property
     def needs_format_2(self) -> bool:
@@ -99,17 +116,16 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
         return segmented
 
     def layout(self) -> Iterator[tuple[Feature, slice]]:
-        """Each feature with its columns: in `Rows.categories` for a category, else in `Rows.numbers`."""
+        """Each feature with its columns: in `Rows.categories` for a category or a text, else in `Rows.numbers`."""
         used = {True: 0, False: 0}
         for feature in self.features:
-            is_category = feature.kind == "category"
-            yield feature, slice(used[is_category], used[is_category] + feature.width)
-            used[is_category] += feature.width
+            yield feature, slice(used[feature.is_string], used[feature.is_string] + feature.width)
+            used[feature.is_string] += feature.width
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Raw feature values, one row an event. A missing number is NaN, and a missing category None."""
+    """Raw feature values, one row an event. A missing number is NaN, and a missing category or text None."""
 
     numbers: Floats
     categories: Texts

@@ -16,7 +16,7 @@ def strangeness(model: Model, rows: Rows) -> Iterator[str]:
     """A warning for each column that is empty throughout, or whose values are unusual."""
     yield from unusual_values(model, rows)
     for feature, span in model.schema.layout() if len(rows) >= _ENOUGH_ROWS else ():
-        if feature.kind == "category":
+        if feature.is_string:
             empty = rows.categories[:, span.start].tolist().count(None) == len(rows)
         else:
             empty = bool(np.isnan(rows.numbers[:, span]).all())
@@ -33,6 +33,13 @@ def unusual_values(model: Model, rows: Rows) -> Iterator[str]:
         return
     unseen = model.student.unseen(rows.categories)
     encoder = model.student.encoder if isinstance(model.student, Network) else None
+    if isinstance(model.student, Network) and (text := model.student.text):
+        strange = text.trust(rows, text.bags(rows), alone=False) < 1
+        if strange.mean() >= _UNSEEN_SHARE:
+            yield (
+                f"the text is unlike any in training in {strange.sum():,} of {len(rows):,} rows checked; if its "
+                "language or subject has changed, the coverage promise does not hold"
+            )
     for feature, span in model.schema.layout():
         at = span.start
         if feature.kind == "category" and (new := unseen[:, at]).mean() >= _UNSEEN_SHARE:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Texts
@@ -17,6 +19,7 @@ from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
 from stream_cp.model.teachers.storing import load_teacher
 from stream_cp.model.teachers.trust import is_factory
+from stream_cp.model.text.layer import TextLayer
 from stream_cp.model.trees.ensemble import Ensemble
 from stream_cp.model.trees.fitted import copy_forest, forest_bounds
 from stream_cp.model.trees.format_1 import is_skops, read_skops
@@ -75,6 +78,12 @@ class Exact:
         )
 
 
+class _StoredForest(Struct, array_like=True):
+    encoder: Encoder
+    forest: bytes
+    text: TextLayer | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class PaperForest:
     """A regression forest fitted to the exact p-values. What it calls probabilities are p-values."""
@@ -82,34 +91,42 @@ class PaperForest:
     encoder: Encoder
     forest: Ensemble
     slack: float = 0.0
+    text: TextLayer | None = None
+    """Its score for each class stands for the texts."""
 
     @classmethod
-    def fit(cls, rows: Rows, p_values: Floats, seed: int) -> Self:
+    def fit(cls, rows: Rows, p_values: Floats, seed: int, text: TextLayer | None = None) -> Self:
         from sklearn.ensemble import RandomForestRegressor
 
-        encoder = Encoder.fit(rows)
+        encoder = Encoder.fit(rows, text.columns if text else ())
         # Trying every feature at every split, for every class, would take hours on embeddings.
         tried = 1.0 if encoder.width <= 128 else "sqrt"
         forest = RandomForestRegressor(
             100, max_features=tried, random_state=seed, **forest_bounds(*p_values.shape)
         )
-        return cls(encoder, copy_forest(forest.fit(encoder(rows), p_values)))
+        return cls(encoder, copy_forest(forest.fit(_inputs(encoder, text, rows), p_values)), text=text)
 
     def probabilities(self, rows: Rows) -> Floats:
-        return self.forest.predict(self.encoder(rows))
+        return self.forest.predict(_inputs(self.encoder, self.text, rows))
 
     def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
-        return pack((self.encoder, self.forest.dump()))
+        return pack((self.encoder, self.forest.dump(), *filter(None, [self.text])))
 
     @classmethod
     def load(cls, data: bytes) -> Self:
-        encoder, forest = unpack(data, tuple[Encoder, bytes])
+        encoder, forest, text = astuple(unpack(data, _StoredForest))
         if is_skops(forest):
             return cls(encoder, read_skops(forest, encoder.width)[0])
-        return cls(encoder, Ensemble.load(forest, encoder.width))
+        return cls(
+            encoder, Ensemble.load(forest, encoder.width + (text.weights.shape[1] if text else 0)), text=text
+        )
+
+
+def _inputs(encoder: Encoder, text: TextLayer | None, rows: Rows) -> Floats:
+    return np.hstack([encoder(rows), text.scores(rows)]) if text else encoder(rows)
 
 
 def needs_format_2(student: Student) -> bool:

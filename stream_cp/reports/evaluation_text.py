@@ -9,7 +9,13 @@ from stream_cp.model.schema import Schema
 from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
 from stream_cp.reports.terminal import between, figure, say, table
 
-_KINDS = {"number": "Numbers", "category": "Categories", "time": "Times", "vector": "Vectors"}
+_KINDS = {
+    "number": "Numbers",
+    "category": "Categories",
+    "time": "Times",
+    "vector": "Vectors",
+    "text": "Texts",
+}
 _MOST_NAMES = 12
 _MOST_CLASSES = 30
 

@@ -32,6 +32,12 @@ class Recipe(Settings, frozen=True):
         bool, Meta(description="Rows are in time order: split by time. `replay` assumes so.")
     ] = False
     seed: Annotated[int, Meta(ge=0, lt=2**32, description="One seed gives one split and one teacher.")] = 0
+    encoder: Annotated[
+        str | None,
+        Meta(
+            description="A sentence encoder for the teacher to read text with: a Hugging Face model, or a folder."
+        ),
+    ] = None
 
     @property
     def scoring(self) -> Score:

@@ -49,6 +49,9 @@ class Columns(Settings, frozen=True):
     group: Annotated[
         str | None, Meta(description="Rows with one value in this column stay on one side of every split.")
     ] = None
+    text: Annotated[
+        tuple[str, ...], Meta(description="A column to read as text, though it does not look like sentences.")
+    ] = ()
 
 
 class Segmenting(Settings, frozen=True):

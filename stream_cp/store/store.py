@@ -80,11 +80,7 @@ class Store:
                 parts[_TEACHER_CALIBRATION] = teacher_calibration.dump()
         manifest = Manifest(
             **said,
-            format=3
-            if model.schema.segments
-            else 2
-            if needs_format_2(model.student) or model.schema.needs_format_2
-            else 1,
+            format=_lowest_format(model),
             version=version,
             created=self._clock(),
             classes=model.classes,
@@ -336,6 +332,12 @@ class Store:
 
     def _refusal(self, version: str, cause: str) -> UserError:
         return UserError(f"cannot load model {version} from {self.url}: {cause}")
+
+
+def _lowest_format(model: Model) -> int:
+    if model.schema.text_columns or model.schema.segments:
+        return 3
+    return 2 if needs_format_2(model.student) or model.schema.needs_format_2 else 1
 
 
 def _with_versions(error: Exception, manifest: Manifest) -> str:

@@ -29,8 +29,6 @@ def feature_records(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
             seconds = rows.numbers[:, span.start].tolist()
             columns.append([None if math.isnan(each) else as_datetime(each).isoformat() for each in seconds])
         else:
-            columns.append(
-                (rows.categories if feature.kind == "category" else numbers)[:, span.start].tolist()
-            )
+            columns.append((rows.categories if feature.is_string else numbers)[:, span.start].tolist())
     names = [feature.name for feature in schema.features]
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]

@@ -15,6 +15,7 @@ from stream_cp.model.times import PARTS, TIME_OF_DAY
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.table import Table
+from stream_cp.tables.text import holds_text
 from stream_cp.tables.times import STRAY_SHARE, date_order, holds_times
 
 log = logging.getLogger(__name__)
@@ -28,11 +29,19 @@ FEW_VALUES = 10
 
 
 def infer_schema(table: Table, columns: Columns, ignore: Iterable[str] = ()) -> Schema:
-    forced = {table.column(name).name for name in columns.category}
+    forced = forced_features(table, columns)
     kept = [column for column in candidates(table, columns, ignore) if not is_saved_index(table, column)]
-    return schema_of(
-        table, (Feature(c.name, "category") if c.name in forced else infer(c) for c in kept), len(kept)
+    return schema_of(table, (forced.get(column.name) or infer(column) for column in kept), len(kept))
+
+
+def forced_features(table: Table, columns: Columns) -> dict[str, Feature]:
+    """The columns whose kind the user has named."""
+    categories, texts = (
+        {table.column(name).name for name in names} for names in (columns.category, columns.text)
     )
+    for name in sorted(categories & texts):
+        raise UserError(f'column "{name}" is named with both --category and --text; choose one')
+    return {name: Feature(name, "text" if name in texts else "category") for name in categories | texts}
 
 
 def candidates(table: Table, columns: Columns, ignore: Iterable[str] = ()) -> list[Column]:
@@ -127,6 +136,8 @@ def infer(column: Column) -> Feature:
         return Feature(column.name, "category") if holds_codes(column) else number_of(column)
     if holds_times(column) and not _holds_slots(column):
         return time_of(column)
+    if strays.sum() > numbers.count() and holds_text(column):
+        return Feature(column.name, "text")
     texts = column.texts().filter(strays)
     read = numbers.drop_nulls()
     cells = len(read) + len(texts)

@@ -27,7 +27,7 @@ def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
     classes = pl.Series(data.labels.tolist()).rank("dense").to_numpy().astype(np.intp)
     found = []
     for feature, span in data.schema.layout():
-        if feature.kind == "category":
+        if feature.is_string:
             values = pl.Series(data.rows.categories[:, span.start].tolist(), dtype=pl.String)
         elif feature.kind != "vector":
             values = pl.Series(data.rows.numbers[:, span.start], nan_to_null=True)
@@ -72,11 +72,15 @@ def _column_warning(feature: Feature, values: pl.Series, classes: Ints, flags: b
     if distinct == 1:
         state = "is empty" if values[0] is None else "has the same value in every row"
         return f'column "{name}" {state}, so it tells the model nothing; {drop}'
-    if len(values) < ENOUGH_ROWS:
+    if len(values) < ENOUGH_ROWS or feature.kind == "text":
         return None
     unique = distinct >= 0.95 * len(values) and feature.kind != "time"
     if unique and (values.dtype == pl.String or _is_counter(name, values.to_numpy())):
         fix = f"name it with --id {shlex.quote(name)}, or {drop}" if flags else drop
+        if values.dtype == pl.String and values.str.contains(" ").sum() > len(values) / 2:
+            fix += "; if its words matter, give " + (
+                f"--text {shlex.quote(name)}" if flags else f"text=[{name!r}]"
+            )
         return f'column "{name}" looks like an id, with {distinct:,} different values in {len(values):,} rows; {fix}'
     sample = slice(None, None, max(1, len(classes) // SCREENED_ROWS))
     if _gives_away(values[sample], classes[sample]) and _gives_away(values, classes):

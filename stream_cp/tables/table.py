@@ -10,7 +10,7 @@ import polars as pl
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
-from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.schema import MAX_TEXT_LENGTH, Rows, Schema
 from stream_cp.model.times import calendar
 from stream_cp.settings.tables import TableFormat
 from stream_cp.tables.column import Column
@@ -131,6 +131,9 @@ class Table:
                 column = replace(column, format=msgspec.structs.replace(given, **stored))
             if feature.kind == "category":
                 categories[:, span.start] = column.categories(feature.not_missing).to_numpy()
+            elif feature.kind == "text":
+                texts = column.categories(feature.not_missing)
+                categories[:, span.start] = texts.str.slice(0, MAX_TEXT_LENGTH).to_numpy()
             elif feature.kind == "time":
                 numbers[:, span] = calendar(feature_seconds(column, feature.date_order))
             elif feature.kind == "number":

@@ -46,6 +46,7 @@ class Request:
     columns: Sequence[Column]
     """The table's columns that may be features."""
     categories: Collection[str] = ()
+    texts: Collection[str] = ()
     is_array: bool = False
     """Whether the rows were given as an array."""
     warn: Callable[[str], None]
@@ -119,6 +120,7 @@ class _Adoption:
                 [frame[slot.name] for frame in frames],
                 self._categories.get(slot.name),
                 as_category=slot.column in request.categories,
+                as_text=slot.column in request.texts,
             )
             inputs.append(input)
         # The features keep the table's order, which is the order of an event that gives them as an array.

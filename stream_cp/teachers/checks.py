@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Texts
-from stream_cp.model.schema import class_indices
+from stream_cp.model.schema import MAX_TEXT_LENGTH, class_indices
 from stream_cp.model.teachers.own import Own
 from stream_cp.model.teachers.raw import blamed
 from stream_cp.tables.table import Table
@@ -21,7 +21,11 @@ _STANDARD_ERRORS = 4
 
 def check_same_answers(teacher: Own, table: Table, frame: Any) -> None:
     """`frame` holds the table's rows as the user has them. Events reach the teacher through its features instead."""
-    rows = table.rows(teacher.schema)
+    rows, texts = table.rows(teacher.schema), {f.name for f in teacher.schema.features if f.kind == "text"}
+    # Long texts are cut for every model, which is no fault of the teacher's.
+    frame = frame.assign(
+        **{each.name: frame[each.name].map(_cut) for each in teacher.inputs.columns if each.feature in texts}
+    )
     differs = np.abs(teacher.of_frame(frame) - teacher.probabilities(rows)).max(axis=1) > _TOLERANCE
     if not differs.any():
         return
@@ -40,6 +44,10 @@ def check_same_answers(teacher: Own, table: Table, frame: Any) -> None:
         f"the teacher answers {differs.sum():,} of {len(rows):,} rows differently once they are read as events will "
         f"be. In {table.place(row)}, {cause}"
     )
+
+
+def _cut(text: Any) -> Any:
+    return text.strip()[:MAX_TEXT_LENGTH] if isinstance(text, str) else text
 
 
 def output_warnings(teacher: Own, frame: Any, labels: Texts) -> Iterator[str]:

@@ -15,6 +15,7 @@ from stream_cp.model.spelling import plain, truth_letters
 from stream_cp.model.teachers.inputs import Input
 from stream_cp.tables.column import Column
 from stream_cp.tables.inference import number_of, time_of, vector_of
+from stream_cp.tables.text import holds_text
 from stream_cp.tables.times import date_order, feature_seconds, holds_times
 from stream_cp.teachers.columns import Slot
 from stream_cp.teachers.forms import spelling
@@ -26,22 +27,32 @@ _SAMPLE = 500
 
 
 def feature_and_input(
-    slot: Slot, columns: Sequence[Column], own: Sequence[Any], known: Categories | None, *, as_category: bool
+    slot: Slot,
+    columns: Sequence[Column],
+    own: Sequence[Any],
+    known: Categories | None,
+    *,
+    as_category: bool,
+    as_text: bool,
 ) -> tuple[Feature, Input]:
     """`columns` are the table's column and the calibration's, and `own` the same two as the classifier takes them."""
     column, series = columns[0], own[0]
     input = Input(slot.name, slot.column, str(series.dtype))
     if vector := vector_of(column):
         return vector, replace(input, element=slot.element)
-    if known or as_category or isinstance(series.dtype, pd.CategoricalDtype):
+    if (known and known.values is not None) or as_category or isinstance(series.dtype, pd.CategoricalDtype):
+        return _category(input, columns, own, known)
+    if as_text or holds_text(column):
+        return _text(input, columns, own, known)
+    if known:
         return _category(input, columns, own, known)
     if types.infer_dtype(series) in _NUMERIC:
         in_percent = np.allclose(series.astype(float), 100 * column.numbers()[:, 0], equal_nan=True)
         return number_of(column), replace(input, scale=100.0 if in_percent and column.amounts() else 1.0)
     if types.is_datetime64_any_dtype(series):
         return time_of(column), input
-    if holds_times(column) and (as_text := _time_as_text(input, column, series)):
-        return time_of(column), as_text
+    if holds_times(column) and (written := _time_as_text(input, column, series)):
+        return time_of(column), written
     return _category(input, columns, own, known)
 
 
@@ -66,6 +77,15 @@ def _category(
     typed = not any(isinstance(value, str) for value in values.values())
     ordered = levels is not None and bool(kind.ordered)
     return feature, replace(input, values=tuple(values.items()), typed=typed, levels=levels, ordered=ordered)
+
+
+def _text(
+    input: Input, columns: Sequence[Column], own: Sequence[Any], known: Categories | None
+) -> tuple[Feature, Input]:
+    """It keeps only the form of a gap, which is "" unless the rows show another, as a vectoriser refuses NaN."""
+    feature, found = _category(input, columns, own, known)
+    gap = dict(found.values).get(None, "")
+    return replace(feature, kind="text"), replace(input, values=((None, gap),))
 
 
 def _time_as_text(input: Input, column: Column, series: Any) -> Input | None:

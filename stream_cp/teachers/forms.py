@@ -60,7 +60,13 @@ def _as_loaded(table: Table, name: str, known: Categories | None, as_category: b
     if holds_times(column):
         times = partial(_times, name)
         return [times, texts[0]] if column.cells.dtype.is_temporal() else [texts[0], times]
-    return [*texts, _in_category_type(texts[0], table)]
+    # A vectoriser refuses NaN, so the gaps in a column of text are usually filled with "".
+    filled = [partial(_filled, texts[0])] * column.categories().has_nulls()
+    return [*texts, _in_category_type(texts[0], table), *filled]
+
+
+def _filled(form: Form, table: Table) -> Any:
+    return form(table).fillna("")
 
 
 def spelling(value: Any) -> str | None:

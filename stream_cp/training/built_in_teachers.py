@@ -18,12 +18,13 @@ from stream_cp.model.trees.fitted import copy_boosting, copy_forest, forest_boun
 
 _FREEDOMS = (1.0, 10.0, 100.0, 1000.0)
 """The inverse penalties to try, each divided by the rows' total variance so that it suits any width."""
-_NEVER = -60.0
+NEVER = -60.0
+"""The logit of a class that no row has."""
 
 
 def fit_linear(data: Labelled, validation: Labelled, classes: tuple[str, ...]) -> Linear:
-    """Loosens the penalty for as long as that helps on the validation rows."""
-    encoder = Encoder.fit(data.rows)
+    """Loosens the penalty for as long as that helps on the validation rows. It does not read text."""
+    encoder = Encoder.fit(data.rows, data.schema.text_columns)
     encoded, truth = encoder(data.rows), class_indices(data.labels, classes)
     variance = max(float(encoded[:20_000].var(axis=0).sum()), 1.0)
     regression = LogisticRegression(warm_start=True, tol=min(3e-4, 3 / len(data)))
@@ -45,7 +46,7 @@ def _penalty(regression: Any, inverse: float, rows: int) -> dict[str, float]:
 
 def _layer(regression: Any, classes: int) -> Layer:
     weights = np.zeros((regression.n_features_in_, classes), np.float32)
-    bias = np.full(classes, _NEVER, np.float32)
+    bias = np.full(classes, NEVER, np.float32)
     # With two classes scikit-learn keeps the second one's logit alone, and the first one's is 0.
     fitted = regression.classes_[-len(regression.coef_) :]
     bias[regression.classes_] = 0

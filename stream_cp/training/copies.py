@@ -5,6 +5,9 @@ But equal rows are not always copies. With few and coarse features, new events r
 then the calibration should hold such repeats.
 """
 
+import math
+from collections import Counter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +17,12 @@ from scipy.sparse.csgraph import connected_components
 
 from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.model.schema import Labelled
+from stream_cp.model.text.words import words
 
 _FEWEST_DISTINCT = 50
 """A table with fewer different rows is taken to have coarse features, whatever they look like."""
+_FEWEST_TEXTS = 500
+"""Fewer different texts are taken to come from templates, which new events will repeat too."""
 _MOST_COLUMNS = 64
 """So many columns are plenty to tell that a row is unlikely to come twice."""
 
@@ -82,10 +88,26 @@ def _originals(data: Labelled) -> Ints:
 def _expected_repeats(data: Labelled) -> Floats:
     """How often each row would come by chance, if its columns were independent of one another."""
     columns = [*data.rows.numbers.T, *data.rows.categories.T]
-    expected = np.full(len(data), float(len(data)))
+    for at in data.schema.text_columns:
+        if len(set(texts := data.rows.categories[:, at].tolist())) >= _FEWEST_TEXTS:
+            return np.minimum(_of_columns(columns), len(data) * _chance_of_words(texts))
+    return _of_columns(columns)
+
+
+def _chance_of_words(texts: list[str | None]) -> Floats:
+    """Each text's chance if its words were independent. "Thanks" comes again by chance, and a sentence does not."""
+    counts = Counter(chain.from_iterable(set(words(text)) for text in texts))
+    return np.array(
+        [math.prod(counts[word] / len(texts) for word in dict.fromkeys(words(text))) for text in texts]
+    )
+
+
+def _of_columns(columns: list[Any]) -> Floats:
+    rows = len(columns[0])
+    expected = np.full(rows, float(rows))
     for column in columns[:: 1 + len(columns) // _MOST_COLUMNS]:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
-        expected *= np.bincount(codes)[codes] / len(data)
+        expected *= np.bincount(codes)[codes] / rows
     return expected
 
 

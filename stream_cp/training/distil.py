@@ -8,18 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cp.maths.arrays import Ints
+from stream_cp.maths.arrays import Ints, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, Rows, Schema, class_indices
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
+from stream_cp.model.teachers.reading import sentence_encoder
+from stream_cp.model.text.layer import TextLayer
 from stream_cp.training.fidelity import Fidelity, fidelity
-from stream_cp.training.fit_network import TransferSet, fit_by_descent, fit_by_least_squares
-from stream_cp.training.growth import with_categories, with_classes
+from stream_cp.training.fit_network import (
+    TransferSet,
+    fit_by_descent,
+    fit_by_least_squares,
+    fit_text_to_teacher,
+    with_text,
+)
+from stream_cp.training.growth import with_categories, with_classes, with_words
 from stream_cp.training.ramps import with_ramps
-from stream_cp.training.transfer import transfer_set
+from stream_cp.training.transfer import most_splices, text_length, transfer_set
 
 
 class _Size(NamedTuple):
@@ -59,6 +67,7 @@ _RAMPS_PER_NUMBER, _MOST_RAMPS = 4, 1_536
 """Trees split somewhere on every element of an embedding, and a few ramps on each add about 0.015 to R²."""
 _HELD_OUT_BLENDS = 2_000
 _MAX_BLENDS, _MAX_CELLS = 200_000, 30_000_000
+_BLENDS_BESIDE_TEXT, _MAX_CHARACTERS = 60_000, 5_000_000
 _NO_TRUTH = np.empty(0, np.intp)
 
 
@@ -70,33 +79,48 @@ def distil(
     validation: Labelled | None = None,
     *,
     thorough: bool = False,
+    labels: Texts | None = None,
 ) -> Network:
     """Validation rows, which the teacher has not seen, let a smaller network prove itself.
 
     If it is `thorough` and a few seconds have not given a very close network, it goes on for up to about a minute.
+    The student of a sentence encoder, which no n-grams could follow closely, learns from the rows' `labels` as well.
     """
     if isinstance(teacher, Linear):
         return teacher.network
-    encoder = Encoder.fit(rows)
-    transfer = transfer_set(teacher, schema, rows, encoder, _blends(rows, encoder, teacher), rng)
+    encoder = Encoder.fit(rows, schema.text_columns)
+    taught = (
+        class_indices(labels, teacher.classes) if labels is not None and sentence_encoder(teacher) else None
+    )
+    transfer = transfer_set(
+        teacher, schema, rows, encoder, _blends(rows, encoder, teacher), rng, truth=taught
+    )
     unseen = validation.rows if validation else rows[-_HELD_OUT_BLENDS:]
+    if not encoder.width:
+        # With text alone there is one kind of network, and nothing to choose.
+        return next(_candidates(encoder, lambda: encoder, transfer, len(rows), rng))
     held_out = transfer_set(teacher, schema, unseen, encoder, _HELD_OUT_BLENDS, rng)
     truth = class_indices(validation.labels, teacher.classes) if validation else _NO_TRUTH
     ramped = partial(with_ramps, encoder, teacher, rows, min(len(rows) // 5, _MAX_RAMPS), rng)
     quick = _cheapest(_candidates(encoder, ramped, transfer, len(rows), rng), held_out, truth)
-    # A river classifier answers one row at a time, and would take minutes over so many blends.
-    if not thorough or isinstance(teacher, Online):
+    # A river classifier, or a teacher that reads text, would take minutes over so many blends.
+    if not thorough or isinstance(teacher, Online) or encoder.texts:
         return quick
     wanted = _VERY_FAITHFUL if len(rows) < _LARGE_TABLE else _FAITHFUL_IF_LARGE
     closer = _closer_candidates(teacher, schema, rows, encoder, rng)
     return _closest(chain([quick], closer), held_out, truth, wanted)
 
 
+def text_layer(teacher: Teacher, schema: Schema, rows: Rows, rng: np.random.Generator) -> TextLayer | None:
+    """That of a distilled network, for a student that cannot read text itself."""
+    return distil(teacher, schema, rows, rng).text if schema.text_columns else None
+
+
 def distil_logged(
-    transfer: TransferSet, held_out: TransferSet, truth: Ints, rng: np.random.Generator
+    schema: Schema, transfer: TransferSet, held_out: TransferSet, truth: Ints, rng: np.random.Generator
 ) -> Network:
     """From logged rows alone, as a teacher that is not here can label no blends."""
-    encoder = Encoder.fit(transfer.rows)
+    encoder = Encoder.fit(transfer.rows, schema.text_columns)
     # Each row is met only so often, or with no blends the network would memorise them.
     rows = len(transfer) // 2
     if len(transfer) > _MAX_BLENDS:
@@ -122,6 +146,8 @@ def redistil(
     transfer = transfer_set(
         teacher, schema, rows, start.encoder, _blends(rows, start.encoder, teacher) // 12, rng
     )
+    if start.text:
+        return fit_text_to_teacher(with_words(start, rows), transfer, rng)
     if len(start.layers) == 1:
         return fit_by_least_squares(start.encoder, transfer)
     size = _SMALL if live.shape[1:-1] == _SMALL.widths(len(classes)) else _LARGE
@@ -136,6 +162,21 @@ def _candidates(
     rng: np.random.Generator,
 ) -> Iterator[Network]:
     """From the cheapest to serve to the dearest. Each is fitted only if it is asked for."""
+    for network in _without_text(encoder, ramped, transfer, rows, rng):
+        yield (
+            fit_text_to_teacher(with_text(network, transfer.rows), transfer, rng)
+            if encoder.texts
+            else network
+        )
+
+
+def _without_text(
+    encoder: Encoder,
+    ramped: Callable[[], Encoder],
+    transfer: TransferSet,
+    rows: int,
+    rng: np.random.Generator,
+) -> Iterator[Network]:
     classes = transfer.probabilities.shape[1]
     if len(encoder.heavy):
         # A user's linear model is linear in the raw numbers, not in the compressed ones.
@@ -192,4 +233,10 @@ def _is_faithful(found: Fidelity, network: Network, wanted: Fidelity) -> bool:
 
 
 def _blends(rows: Rows, encoder: Encoder, teacher: Teacher) -> int:
-    return min(max(20 * len(rows), 4_000), _MAX_BLENDS, _MAX_CELLS // (encoder.width + len(teacher.classes)))
+    count = min(max(20 * len(rows), 4_000), _MAX_BLENDS, _MAX_CELLS // (encoder.width + len(teacher.classes)))
+    if not encoder.texts:
+        return count
+    length = text_length(rows, encoder.texts)
+    # With text alone, a blend that has no new text would only repeat a row.
+    most = _BLENDS_BESIDE_TEXT if encoder.width else most_splices(teacher, length)
+    return min(count, most, int(_MAX_CHARACTERS / length))

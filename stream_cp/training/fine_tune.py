@@ -1,5 +1,6 @@
 """Fits a network to the labels themselves, in a few steps in which the latest labels count the most."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +9,20 @@ from stream_cp.maths.arrays import Floats
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
 from stream_cp.model.schema import Labelled, class_indices
-from stream_cp.training.adam import Adam
+from stream_cp.training.adam import Descent
+from stream_cp.training.growth import with_categories, with_classes, with_words
 
 
 class _Schedule(NamedTuple):
     steps: int
     rate: float
+    text_rate: float
 
 
 _BATCH = 128
-_FINE_TUNING = _Schedule(80, 1e-3)
+_FINE_TUNING = _Schedule(80, 1e-3, 1.0)
 """About 40 ms. A row of the last round is drawn some ten times, and Adam's usual rate keeps what was learnt."""
-_FROM_SCRATCH = _Schedule(150, 3e-3)
+_FROM_SCRATCH = _Schedule(150, 3e-3, 3.0)
 """Random weights have further to go, and nothing to lose."""
 _WARM_UP_STEPS = 5
 """Adam starts afresh each time, and its first steps, which have no averages to go by, are kept small."""
@@ -60,12 +63,25 @@ def fine_tuned(
     return _fitted(network, classes, recent, _FINE_TUNING, rng)
 
 
-def trained_from_scratch(classes: tuple[str, ...], recent: RecentRows, rng: np.random.Generator) -> Network:
-    """A new network, which has today's classes, categories and scales."""
+def trained_from_scratch(
+    live: Network,
+    known: tuple[str, ...],
+    classes: tuple[str, ...],
+    recent: RecentRows,
+    rng: np.random.Generator,
+) -> Network:
+    """A new network, which has today's classes, categories and scales. `live` has the `known` classes.
+
+    A few rounds of labels could not teach a language again, so a text layer starts from what `live` has learnt. To add
+    a class, the layers beside it do too, as they were fitted together with it.
+    """
+    if live.text and (classes != known or not live.encoder.width):
+        grown = with_categories(with_classes(live, known, classes), recent.data.rows)
+        return _fitted(grown, classes, recent, _FROM_SCRATCH, rng)
     hidden = max(_HIDDEN[0], 2 * len(classes)), max(_HIDDEN[1], len(classes))
     remembered = recent.data[-int(_MEAN_AGES.max() * recent.round_labels) :]
-    blank = Network.random(Encoder.fit(remembered.rows), hidden, len(classes), rng)
-    return _fitted(blank, classes, recent, _FROM_SCRATCH, rng)
+    blank = Network.random(Encoder.fit(remembered.rows, live.encoder.texts), hidden, len(classes), rng)
+    return _fitted(replace(blank, text=live.text), classes, recent, _FROM_SCRATCH, rng)
 
 
 def _fitted(
@@ -75,20 +91,21 @@ def _fitted(
     schedule: _Schedule,
     rng: np.random.Generator,
 ) -> Network:
-    data, (steps, rate) = recent.data, schedule
+    data, (steps, rate, text_rate) = recent.data, schedule
     draws = rng.choice(len(data), steps * _BATCH, p=recent.chances(classes))
     drawn, batches = np.unique(draws, return_inverse=True)
-    encoded, truth = network.encoder(data.rows[drawn]), class_indices(data.labels[drawn], classes)
+    data = data[drawn]
+    encoded, truth = network.encoder(data.rows), class_indices(data.labels, classes)
     # The last row is for a class that the network lacks, and teaches nothing.
     targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32) * (1 - _SMOOTHING)
     targets[:-1] += _SMOOTHING / len(classes)
     # Noise is slow to draw, so each batch takes a slice of one pool.
     numbers = len(network.encoder.centre)
     noise = _NOISE * rng.standard_normal((4 * _BATCH, numbers), np.float32)
-    adam = Adam(network)
+    descent = Descent(with_words(network, data.rows), data.rows, rng, rate, text_rate, _DECAY)
     for step, rows in enumerate(batches.reshape(steps, _BATCH)):
         batch, offset = encoded[rows], rng.integers(3 * _BATCH)
         batch[:, :numbers] += noise[offset : offset + _BATCH]
         share = min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-        adam.step(batch, targets[truth[rows]], rate * share, decay=_DECAY)
-    return adam.network()
+        descent.step(rows, batch, targets[truth[rows]], share)
+    return descent.network()

@@ -10,10 +10,12 @@ from stream_cp.model.schema import Labelled
 from stream_cp.model.teachers.base import Teacher, losses, sorted_classes
 from stream_cp.model.teachers.online import KEPT_ROWS, Online
 from stream_cp.model.teachers.own import Own
+from stream_cp.model.teachers.reading import Reading, sentence_encoder
 from stream_cp.model.teachers.trust import call_factory, check_classifier, is_factory
 from stream_cp.settings.recipe import Recipe
 from stream_cp.training.built_in_teachers import fit_boosting, fit_forest, fit_linear
 from stream_cp.training.own_teacher import adopt_by_schema, fit_own, is_fitted
+from stream_cp.training.text_teachers import fit_linear_with_text, fit_stacked
 
 BUILT_IN = ("auto", "linear", "forest", "boosting", "online")
 _TRIAL_ROWS, _TRIAL_CELLS = 20_000, 1_500_000
@@ -68,10 +70,8 @@ def fit_teacher(
         return blank.learn(data[-KEPT_ROWS:])
     if classifier is not None:
         return fit_own(classifier, data, every, recipe.seed)
-    if recipe.teacher == "online":
-        return Online.fit(data, every, recipe.seed)
-    if recipe.teacher == "forest":
-        return fit_forest(data, every, recipe.seed)
+    if recipe.teacher in ("online", "forest"):
+        return _fit(recipe.teacher, data, data[:0], every, recipe.seed)
     if validation is None:
         data, validation = _every_eighth(data)
     if recipe.teacher == "auto":
@@ -88,6 +88,9 @@ def refit_teacher(
             "the teacher was given as an object that cannot be stored, so it cannot be fitted again; "
             "name a factory for it, as pkg.mod:factory"
         )
+    if isinstance(previous, Reading) and sentence_encoder(previous):
+        reader = previous.reader
+        return Reading(reader, refit_teacher(previous.inner, reader.labelled(data), recipe, classes))
     classifier = previous.estimator if isinstance(previous, Own) else None
     return fit_teacher(data, recipe, classes=classes, classifier=classifier)
 
@@ -98,6 +101,8 @@ def choose_teacher(
     """The linear teacher, unless trees beat it on the validation rows by more than a standard error."""
     _check_classes(data, recipe)
     seed = recipe.seed
+    if data.schema.only_text:
+        return "linear", _fit("linear", data, validation, classes, seed)
     width = data.schema.number_width + len(data.schema.category_names)
     trial = _thinned(data, min(_TRIAL_ROWS, _TRIAL_CELLS // width))
     names = ["linear", "forest"]
@@ -113,8 +118,19 @@ def choose_teacher(
 
 
 def _fit(name: str, data: Labelled, validation: Labelled, classes: tuple[str, ...], seed: int) -> Teacher:
+    if data.schema.text_columns:
+        if name == "linear":
+            return fit_linear_with_text(data, validation, classes, seed)
+        return fit_stacked(
+            data,
+            classes,
+            seed,
+            lambda read, reader: _fit(name, read, reader.labelled(validation), classes, seed),
+        )
     if name == "linear":
         return fit_linear(data, validation, classes)
+    if name == "online":
+        return Online.fit(data, classes, seed)
     return (
         fit_forest(data, classes, seed) if name == "forest" else fit_boosting(data, validation, classes, seed)
     )

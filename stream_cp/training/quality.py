@@ -51,8 +51,8 @@ def guessing_warning(model: Model, calibration_rows: Labelled, fitted: Teacher |
         "the labels are on the wrong rows",
         "there are too few rows",
     ]
-    if model.schema.category_names:
-        causes.append("a column that matters is an id or free text, whose values do not repeat")
+    if any(feature.kind == "category" for feature in model.schema.features):
+        causes.append("a column that matters is an id, or is text that was not named with --text")
     if fitted:
         causes = [
             *["the teacher was fitted without column names, on another order of the columns"]

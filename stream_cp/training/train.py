@@ -1,6 +1,7 @@
 """Training from end to end: split the rows, fit the teacher, distil it, calibrate the student, and measure it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,11 +22,14 @@ from stream_cp.model.spelling import as_classes
 from stream_cp.model.students import Exact, PaperForest
 from stream_cp.model.teachers.base import Teacher, sorted_classes
 from stream_cp.model.teachers.own import Own
+from stream_cp.model.teachers.reading import Reader, Reading
 from stream_cp.model.teachers.storing import dump_teacher
 from stream_cp.model.teachers.trust import is_factory
+from stream_cp.model.text.sentences import SentenceEncoder
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.training.distil import distil, distil_logged
+from stream_cp.training.distil import distil, distil_logged, text_layer
+from stream_cp.training.encoder_files import open_encoder
 from stream_cp.training.fit_teacher import adopt_fitted, choose_teacher, find_classifier, fit_teacher
 from stream_cp.training.logged import logged_transfer_set
 from stream_cp.training.quality import (
@@ -121,14 +125,32 @@ class _Training:
         frozen = fitted is not None or logged is not None
         self.parts = split(self.data, self.calibration, self.rng, ordered=self.recipe.ordered, frozen=frozen)
         self.fit, self.validation = self.data[self.parts.fit], self.data[self.parts.validation]
+        encoder = self._open_encoder(frozen=frozen)
         if logged is not None:
             return self._finish(self._from_log(*logged), None, None, frozen=True)
         self._settle_classes(fitted.classes if fitted else (), frozen=fitted is not None)
-        teacher = fitted or self._fit_teacher(classifier)
-        # Asked directly, so that a teacher which fails on these rows says why.
-        teacher.probabilities(self.validation.rows)
-        exact = self._calibrated(Exact(teacher, self.fit.rows[:8]))
-        return self._finish(self._student(teacher, exact), exact, teacher, frozen=fitted is not None)
+        with encoder.remembering() if encoder else nullcontext():
+            if encoder:
+                teacher: Teacher = self._fit_behind(Reader(self.data.schema, encoder), classifier)
+            else:
+                teacher = fitted or self._fit_teacher(self.fit, self.validation, classifier)
+            # Asked directly, so that a teacher which fails on these rows says why.
+            teacher.probabilities(self.validation.rows)
+            exact = self._calibrated(Exact(teacher, self.fit.rows[:8]))
+            model = self._student(teacher, exact)
+        return self._finish(model, exact, teacher, frozen=fitted is not None)
+
+    def _open_encoder(self, *, frozen: bool) -> SentenceEncoder | None:
+        if self.recipe.encoder is None:
+            return None
+        if frozen:
+            raise UserError(
+                "--encoder feeds a teacher that is fitted here, and this one came fitted; leave one out"
+            )
+        if not self.data.schema.text_columns:
+            raise UserError("--encoder reads text, and no column was taken for text; name one with --text")
+        self.progress("Opening the encoder")
+        return open_encoder(self.recipe.encoder)
 
     def _settle_classes(self, more: Sequence[str], *, frozen: bool) -> None:
         if frozen and self.calibration is None:
@@ -141,14 +163,21 @@ class _Training:
             raise UserError(f'the rows hold the single class "{self.classes[0]}"; training needs two or more')
         check_policy(self.policy, self.classes)
 
-    def _fit_teacher(self, classifier: Any | None) -> Teacher:
-        self.progress(f"Fitting the teacher on {len(self.fit):,} rows")
+    def _fit_behind(self, reader: Reader, classifier: Any | None) -> Reading:
+        if self.recipe.teacher == "auto" and self.data.schema.only_text:
+            self.recipe = revised(self.recipe, teacher="linear")
+        self.progress("Encoding the texts")
+        fit, validation = reader.labelled(self.fit), reader.labelled(self.validation)
+        return Reading(reader, self._fit_teacher(fit, validation, classifier))
+
+    def _fit_teacher(self, fit: Labelled, validation: Labelled, classifier: Any | None) -> Teacher:
+        self.progress(f"Fitting the teacher on {len(fit):,} rows")
         if self.recipe.teacher == "auto":
-            name, teacher = choose_teacher(self.fit, self.validation, self.classes, self.recipe)
+            name, teacher = choose_teacher(fit, validation, self.classes, self.recipe)
             self.recipe = revised(self.recipe, teacher=name)
             return teacher
         return fit_teacher(
-            self.fit, self.recipe, classes=self.classes, validation=self.validation, classifier=classifier
+            fit, self.recipe, classes=self.classes, validation=validation, classifier=classifier
         )
 
     def _student(self, teacher: Teacher, exact: Model) -> Model:
@@ -161,7 +190,9 @@ class _Training:
             self.progress("Fitting the paper's forest")
             rows = Rows.concatenate([self.fit.rows, self.validation.rows][: 2 if self.parts.held_out else 1])
             p_values = exact(rows, [str(position) for position in range(len(rows))]).calibrated
-            forest = PaperForest.fit(rows, p_values, self.recipe.seed)
+            forest = PaperForest.fit(
+                rows, p_values, self.recipe.seed, text_layer(teacher, exact.schema, rows, self.rng)
+            )
             return replace(
                 exact,
                 student=forest,
@@ -171,7 +202,15 @@ class _Training:
         self.progress("Distilling the network")
         schema, rows = self.data.schema, self.fit.rows
         return self._calibrated(
-            distil(teacher, schema, rows, self.rng, self.validation, thorough=self.thorough)
+            distil(
+                teacher,
+                schema,
+                rows,
+                self.rng,
+                self.validation,
+                thorough=self.thorough,
+                labels=self.fit.labels,
+            )
         )
 
     def _from_log(self, names: Sequence[str], probabilities: Floats) -> Model:
@@ -185,7 +224,9 @@ class _Training:
         transfer = logged_transfer_set(self.data, names, probabilities, self.classes)
         self.progress("Distilling the network")
         held_out, truth = transfer[self.parts.validation], class_indices(self.validation.labels, self.classes)
-        return self._calibrated(distil_logged(transfer[self.parts.fit], held_out, truth, self.rng))
+        return self._calibrated(
+            distil_logged(self.data.schema, transfer[self.parts.fit], held_out, truth, self.rng)
+        )
 
     def _calibrated(self, student: Student) -> Model:
         # The same draws for every student, so that their calibrations differ only as they do.

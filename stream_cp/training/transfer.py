@@ -9,8 +9,9 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.model.encoder import Encoder
-from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.schema import MAX_TEXT_LENGTH, Rows, Schema
 from stream_cp.model.teachers.base import Teacher
+from stream_cp.model.teachers.reading import sentence_encoder
 from stream_cp.model.times import calendar
 from stream_cp.training.fit_network import TransferSet
 
@@ -24,6 +25,7 @@ _STRANGERS = 0.15
 _MOST_SWAPPED = 0.7, 0.35
 """The largest share of a scattered blend's values that come from its second row, and from its third."""
 _AT_ONCE = 10_000
+_SPLICES, _ENCODED_SPLICES, _ENCODED_CHARACTERS = 40_000, 6_000, 400_000
 
 
 def transfer_set(
@@ -35,21 +37,57 @@ def transfer_set(
     rng: np.random.Generator,
     *,
     scattered: bool = False,
+    truth: Ints | None = None,
 ) -> TransferSet:
     """The real rows in their order, or a share of them that keeps rare classes, and then `count` blends.
 
     `scattered` blends lie further from the real rows. They teach more, but only if there are very many of them.
     """
-    real = TransferSet(rows, teacher.probabilities(rows))
+    real = TransferSet(rows, teacher.probabilities(rows), truth)
     if len(real) > _MAX_REAL:
         real = real[np.unique(real.draw(_MAX_REAL, rng))]
     make = scattered_blends if scattered else blends
-    made = make(real.rows, real.draw(count, rng), encoder, rng)
+    made = make(real.rows, around := real.draw(count, rng), encoder, rng)
+    for column in schema.text_columns:
+        chosen = around[: most_splices(teacher, text_length(rows, schema.text_columns))]
+        made.categories[: len(chosen), column] = _splices(real, column, chosen, rng)
     for span in (span for feature, span in schema.layout() if feature.kind == "time"):
         # The parts of a time were blended one by one, and have to agree with its seconds again.
         made.numbers[:, span] = calendar(made.numbers[:, span.start])
     probabilities = np.concatenate([real.probabilities, teacher.probabilities(made)])
-    return TransferSet(Rows.concatenate([real.rows, made]), probabilities)
+    truth = None if real.truth is None else np.pad(real.truth, (0, count), constant_values=-1)
+    return TransferSet(Rows.concatenate([real.rows, made]), probabilities, truth)
+
+
+def text_length(rows: Rows, columns: tuple[int, ...]) -> float:
+    """The characters of text in an average row, and at least 1."""
+    return max(sum(map(len, filter(None, rows.categories[:, columns].ravel().tolist()))) / len(rows), 1.0)
+
+
+def most_splices(teacher: Teacher, length: float) -> int:
+    """How many blends may have new texts of this length. A sentence encoder takes milliseconds over each."""
+    return min(_ENCODED_SPLICES, int(_ENCODED_CHARACTERS / length)) if sentence_encoder(teacher) else _SPLICES
+
+
+def _splices(real: TransferSet, column: int, around: Ints, rng: np.random.Generator) -> list[str | None]:
+    """The start of each of these rows' texts, and the end of another, which half of the time has the same class."""
+    texts, top = real.rows.categories[:, column], real.probabilities.argmax(axis=1)
+    by_class, counts = np.argsort(top, kind="stable"), np.bincount(top)
+    alike = by_class[counts.cumsum()[top[around]] - 1 - rng.integers(counts[top[around]])]
+    partners = np.where(rng.random(len(around)) < 0.5, alike, rng.integers(len(real), size=len(around)))
+    pairs = zip(
+        texts[around].tolist(), texts[partners].tolist(), rng.random((len(around), 2)).tolist(), strict=True
+    )
+    return [own and other and _splice(own, other, *cuts) for own, other, cuts in pairs]
+
+
+def _splice(first: str, second: str, end: float, start: float) -> str:
+    """Each is cut between two words, or between two characters if it has no spaces."""
+    head, tail = (
+        text.split(" ") if " " in text or text.isascii() else list(text) for text in (first, second)
+    )
+    kept = head[: 1 + int(end * len(head))] + tail[int(start * len(tail)) :]
+    return (" " if " " in first + second or first.isascii() else "").join(kept)[:MAX_TEXT_LENGTH]
 
 
 def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator) -> Rows:
@@ -60,7 +98,7 @@ def blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.Generator)
     reach = rng.uniform(0.1, 0.6, (count, 1)).astype(np.float32)
 
     swapped = rng.random((count, rows.categories.shape[1])) < reach
-    known = _as_if_new(rows.categories)
+    known = _as_if_new(rows.categories, encoder.texts)
     categories = np.where(swapped, known[partners], known[around])
 
     own, other = rows.numbers[around], rows.numbers[partners]
@@ -85,7 +123,7 @@ def scattered_blends(rows: Rows, around: Ints, encoder: Encoder, rng: np.random.
     training row as a new event is.
     """
     near = np.column_stack([np.arange(len(rows)), _neighbours(encoder(rows), rng)])
-    known = _as_if_new(rows.categories)
+    known = _as_if_new(rows.categories, encoder.texts)
     made = Rows(np.empty((len(around), rows.numbers.shape[1])), known[around])
     for start in range(0, len(around), _AT_ONCE):
         own, part = around[start : start + _AT_ONCE], made[start : start + _AT_ONCE]
@@ -112,10 +150,10 @@ def _like(numbers: Floats, seen: Floats) -> Floats:
     return (numbers if (seen % 1).any() else numbers.round()).clip(seen[0], seen[-1])
 
 
-def _as_if_new(categories: Texts) -> Texts:
+def _as_if_new(categories: Texts, texts: tuple[int, ...]) -> Texts:
     """In a column such as names, events bring unseen values as often as these rows hold a value only once."""
     renamed = categories.copy()
-    for column in renamed.T:
+    for column in (each for at, each in enumerate(renamed.T) if at not in texts):
         counts = Counter(column.tolist())
         once = np.array([value is not None and counts[value] == 1 for value in column.tolist()])
         if once.mean() > 0.1 and once.sum() >= _FEW_VALUES:

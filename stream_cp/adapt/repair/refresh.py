@@ -10,6 +10,7 @@ rows that it had not seen. This is prequential evaluation, and it lets the newes
   those very weights with the live model, and refuses them if they are clearly worse or harm a class.
 - Fine-tuning cannot add a class, a category or a layer, and it unlearns slowly. So a second learner is trained from
   scratch after each alarm, and now and then without one. It takes over if the gate finds its record better.
+  A text layer is the exception: it learns new words in every round, and the second learner starts from it.
 """
 
 from dataclasses import replace
@@ -155,7 +156,10 @@ class RefreshTrial(Struct):
         if len(recent.data) < parameters.restart_rounds * context.round_labels:
             return
         classes = window.span().classes(self.learner.classes, context.parameters.detectors.new_class_labels)
-        self.restarted = Learner(trained_from_scratch(classes, recent, context.rng), classes, self.onset)
+        network = trained_from_scratch(
+            self.learner.network, self.learner.classes, classes, recent, context.rng
+        )
+        self.restarted = Learner(network, classes, self.onset)
         if self.onset is None:
             # Each doubling of the labels may let a fresh start do better, until they are a quarter of the window.
             wait = max(window.end - self.began, parameters.trial_rounds * context.round_labels)

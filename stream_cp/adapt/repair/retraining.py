@@ -19,8 +19,9 @@ from stream_cp.model.schema import Labelled, class_indices
 from stream_cp.model.students import Exact, PaperForest
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.online import Online
+from stream_cp.model.teachers.reading import remembering
 from stream_cp.model.teachers.storing import dump_teacher
-from stream_cp.training.distil import distil, redistil
+from stream_cp.training.distil import distil, redistil, text_layer
 from stream_cp.training.fit_teacher import refit_teacher
 
 _PROBE_ROWS = 8
@@ -114,8 +115,10 @@ class Retraining:
         try:
             return self._models.teacher(manifest, context.data(context.window.end - _PROBE_ROWS).rows)
         except UserError as error:
-            # A teacher that was handed over as an object has no name by which to make another.
-            refittable = not manifest.frozen_teacher and manifest.recipe.teacher != "own"
+            # A teacher that was handed over as an object has no name by which to make another, and a service
+            # never downloads an encoder.
+            recipe = manifest.recipe
+            refittable = not manifest.frozen_teacher and recipe.teacher != "own" and recipe.encoder is None
             self.unreadable = UnreadableTeacher(
                 manifest.teacher_in or manifest.version, str(error), refittable
             )
@@ -131,10 +134,11 @@ class Retraining:
             return None
         first = max(split.onset, split.fit_end - context.parameters.repair.distil_rows)
         recent = context.data(first, split.fit_end)
-        of_teacher = context.scores(replace(live, student=teacher), recent)
-        if not context.gate.judge(of_teacher, context.scores(live, recent), Bar.BETTER).passed:
-            return None
-        student = redistil(live.student, live.classes, teacher, live.schema, recent.rows, context.rng)
+        with remembering(teacher):
+            of_teacher = context.scores(replace(live, student=teacher), recent)
+            if not context.gate.judge(of_teacher, context.scores(live, recent), Bar.BETTER).passed:
+                return None
+            student = redistil(live.student, live.classes, teacher, live.schema, recent.rows, context.rng)
         return split.judge("distil", replace(live, student=student))
 
     def _refit(self, split: TimeSplit) -> Result | None:
@@ -143,6 +147,11 @@ class Retraining:
         previous = self._online[0] if self._online else self._stored_teacher(context)
         if self.unreadable and not self.unreadable.refittable:
             return None
+        with remembering(previous):
+            return self._refitted(previous, split, classes)
+
+    def _refitted(self, previous: Teacher | None, split: TimeSplit, classes: tuple[str, ...]) -> Result:
+        context = split.context
         data, kind = split.fit_rows(classes), context.bundle.manifest.recipe.student
         student: Student
         if kind == "forest":
@@ -156,9 +165,8 @@ class Retraining:
             student = Exact(deepcopy(teacher) if isinstance(teacher, Online) else teacher, data.rows[:8])
         else:
             teacher = self._teacher(previous, split, data, classes)
-            student = distil(
-                teacher, data.schema, data.rows[-context.parameters.repair.distil_rows :], context.rng
-            )
+            latest = data[-context.parameters.repair.distil_rows :]
+            student = distil(teacher, data.schema, latest.rows, context.rng, labels=latest.labels)
         result = split.judge("refit", replace(context.model, classes=teacher.classes, student=student))
         return replace(result, teacher=dump_teacher(teacher)) if result.model else result
 
@@ -180,4 +188,5 @@ def _paper_forest(teacher: Teacher, fitted: Labelled, later: Labelled, context: 
     recipe, rows = context.bundle.manifest.recipe, fitted.rows[-context.parameters.repair.distil_rows :]
     score = recipe.scoring
     table = calibrate_student(teacher, teacher.classes, score, later, context.rng, mondrian=recipe.mondrian)
-    return PaperForest.fit(rows, table.p_values(score.of_classes(teacher.probabilities(rows))), recipe.seed)
+    p_values = table.p_values(score.of_classes(teacher.probabilities(rows)))
+    return PaperForest.fit(rows, p_values, recipe.seed, text_layer(teacher, fitted.schema, rows, context.rng))

@@ -97,7 +97,10 @@ class Inputs(Struct, frozen=True):
         columns = []
         for feature in schema.features:
             name = feature.name
-            if feature.kind == "category":
+            if feature.kind == "text" and text_type == "object":
+                # A vectoriser refuses NaN.
+                columns.append(Input(name, name, text_type, values=((None, ""),)))
+            elif feature.is_string:
                 kind = "float64" if name in typed and text_type == "object" else text_type
                 columns.append(Input(name, name, kind, typed=name in typed))
             elif feature.kind == "time" and times_as_text:
@@ -130,7 +133,7 @@ class Inputs(Struct, frozen=True):
             feature, span = places[each.feature]
             columns[each.name] = (
                 each.of_categories(rows.categories[:, span.start])
-                if feature.kind == "category"
+                if feature.is_string
                 else each.of_numbers(rows.numbers[:, span].astype(np.float64, copy=False))
             )
         return pd.DataFrame(columns)
@@ -141,7 +144,7 @@ class Inputs(Struct, frozen=True):
         misfits = np.zeros(len(rows), bool)
         for each in (each for each in self.columns if each.is_whole):
             feature, span = places[each.feature]
-            if feature.kind == "category":
+            if feature.is_string:
                 misfits |= np.equal(rows.categories[:, span.start], np.array(None))
             else:
                 misfits |= ~each.fits(rows.numbers[:, span])

@@ -60,6 +60,7 @@ class Own:
             known, texts = dict(each.values), categories[:, (at := names.index(each.feature))].tolist()
             new = {text for text in set(texts) if text and plain(text) not in known}
             unseen[:, at] = [text in new for text in texts]
+        unseen[:, self.schema.text_columns] = False
         return unseen
 
     def dump(self) -> bytes:

@@ -15,7 +15,7 @@ def raw_columns(schema: Schema, rows: Rows) -> dict[str, Any]:
     """Each feature under its name, NaN where it is missing."""
     columns: dict[str, Any] = {}
     for feature, span in schema.layout():
-        if feature.kind == "category":
+        if feature.is_string:
             values = rows.categories[:, span.start]
             columns[feature.name] = np.where(np.equal(values, np.array(None)), np.nan, values)
         else:

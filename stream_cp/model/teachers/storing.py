@@ -10,6 +10,7 @@ from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
+from stream_cp.model.teachers.reading import Reading
 from stream_cp.model.teachers.trees import Trees
 from stream_cp.model.teachers.trust import call_factory, is_factory, load_estimator
 from stream_cp.settings.recipe import Recipe
@@ -32,6 +33,8 @@ def load_teacher(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str
         return Trees.load(body, classes)
     if kind == "trees":
         return Trees.load_format_1(body, classes)
+    if kind == "reading":
+        return Reading.load(body, schema, lambda inner, read: load_teacher(inner, recipe, read, classes))
     if kind not in ("online", "own", "factory", "classifier"):
         raise ValueError(f'its teacher is of an unknown kind, "{kind}"; upgrade stream-cp')
     with opening("the teacher"):
@@ -43,6 +46,8 @@ def try_teacher(teacher: Teacher, rows: Rows, *, refitted: bool) -> None:
 
     An estimator of another version often loads, and fails only when it looks for an attribute that it was not given.
     """
+    if isinstance(teacher, Reading):
+        rows, teacher = teacher.reader.rows(rows), teacher.inner
     if isinstance(teacher, Linear | Trees):
         return
     with opening("the teacher"):

@@ -35,7 +35,7 @@ _TURN_SECONDS = 0.1
 _HELD_BYTES = 64_000_000
 """About the most memory that unsent observations may take."""
 _BATCH_BYTES, _TEXT_BYTES = 2000, 100
-"""What a batch of observations takes beside its numbers, and what an id or a category does."""
+"""What a batch of observations takes beside its numbers, and what a string does beside its characters."""
 _HELD_LABELS = 50_000
 _HELD_ALERTS = 100
 
@@ -110,6 +110,7 @@ class MonitorLink:
         size = (
             observations.numbers.nbytes + 6 * observations.scores.nbytes + _TEXT_BYTES * texts + _BATCH_BYTES
         )
+        size += sum(map(len, filter(None, observations.categories.ravel().tolist())))
         self._raise(response.alerts)
         with self._lock:
             if self._held_bytes > _HELD_BYTES:

@@ -28,7 +28,7 @@ class NewFeatures:
             for feature, span in self._absent
             if (
                 np.equal(rows.categories[:, span], np.array(None))
-                if feature.kind == "category"
+                if feature.is_string
                 else np.isnan(rows.numbers[:, span])
             ).all()
         ]

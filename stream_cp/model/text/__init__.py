@@ -1,0 +1,1 @@
+"""Raw text as a feature: its words, their n-grams, and sentence encoders."""
