@@ -1,6 +1,6 @@
-"""Coverage and set size on drifting streams: `stream-cp replay`, beside river's adaptive forest.
+"""Coverage and set size on drifting streams: `stream-cp replay`, beside published methods on river's forest.
 
-    python benchmarks/drift.py DATA_FOLDER [--delta 0.05] [--label-delay 1000] [--shuffle] [--no-peer]
+    python -m benchmarks.drift DATA_FOLDER [--delta 0.05] [--label-delay 1000] [--shuffle] [--no-peer]
 
 Both learn from the first 2,000 rows, and get each later label equally late. Coverage is raw, and a set is
 {p > δ}. Options that this script does not know are passed on to `replay`.
@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 from river.forest import ARFClassifier
 
+from benchmarks.online_conformal import METHODS, sets
 from stream_cp.maths.scores import Score
 
 STREAMS = {
@@ -27,13 +28,19 @@ STREAMS = {
     "insects_gradual_balanced": ("label", ",", ()),
     "bank_additional_full": ("y", ";", ("duration",)),
 }
+BINNED = ("bikes", "beijing_air")
+"""Streams with a numeric target, whose quarter is taken as the class. They run only if `--stream` names them."""
 WARMUP, WINDOW = 2000, 500
-PEER_CALIBRATION, PEER_STEP = 500, 0.02
+PEER_CALIBRATION = 500
 
 
 def read(folder, name, *, shuffle):
     label, separator, dropped = STREAMS.get(name, ("label", ",", ()))
     frame = pl.read_csv(folder / f"{name}.csv.gz", separator=separator, infer_schema_length=None)
+    if name in BINNED:
+        target = frame["target"].to_numpy()
+        quarter = np.quantile(target, [0.25, 0.5, 0.75]).searchsorted(target)
+        frame = frame.drop("time", "target").with_columns(label=quarter)
     frame = frame.drop(dropped).rename({label: "label"}).with_columns(pl.col("label").cast(pl.String))
     return frame.sample(fraction=1, shuffle=True, seed=0) if shuffle else frame
 
@@ -54,31 +61,29 @@ def replay(frame, delta, delay, options):
     return covered, [sum(value > delta for value in p.values()) for p in p_values], json.loads(done.stdout)
 
 
-def peer(frame, delta, delay):
-    """Ten adaptive trees that learn each label as it comes, and one tracked threshold on the ratio score."""
+def forest_scores(frame, delay):
+    """Each event's ratio scores and true class, from ten adaptive trees that learn each label as it comes."""
     labels, classes = frame["label"].to_list(), sorted(frame["label"].unique())
     features = frame.drop("label")
     nominal = [name for name, kind in features.schema.items() if kind == pl.String]
     forest = ARFClassifier(n_models=10, seed=0, nominal_attributes=nominal or None)
-    covered, sizes, first_scores, late, threshold = [], [], [], deque(), 0.0
+    votes, late = [], deque()
     for position, (row, label) in enumerate(zip(features.iter_rows(named=True), labels, strict=True)):
         answer = forest.predict_proba_one(row)
         # A forest gives many classes no vote at all; the floor keeps their scores within a step's reach.
-        scores = Score().of_classes(np.array([[answer.get(name, 0) + 1e-3 for name in classes]]))[0]
-        own = scores[classes.index(label)]
-        if position < WARMUP:
-            first_scores.append(own)
-            threshold = np.quantile(first_scores[-PEER_CALIBRATION:], 1 - delta)
-            forest.learn_one(row, label)
-            continue
-        covered.append(own <= threshold)
-        sizes.append((scores <= threshold).sum())
-        late.append((row, label, own > threshold))
-        if len(late) > delay:
-            row, label, missed = late.popleft()
-            forest.learn_one(row, label)
-            threshold += PEER_STEP * min(100 / max(delay, 1), 1) * (missed - delta)
-    return covered, sizes
+        votes.append([answer.get(name, 0) + 1e-3 for name in classes])
+        late.append((row, label))
+        if position < WARMUP or len(late) > delay:
+            forest.learn_one(*late.popleft())
+    return list(zip(Score().of_classes(np.array(votes)).tolist(), map(classes.index, labels), strict=True))
+
+
+def peers(frame, delta, delay):
+    """The figures of each published method, on the forest's scores."""
+    events = forest_scores(frame, delay)
+    for name, method in METHODS.items():
+        made = sets(method, events[WARMUP - PEER_CALIBRATION : WARMUP], events[WARMUP:], delta, delay)
+        yield name, figures(*made, delta)
 
 
 def figures(covered, sizes, delta):
@@ -108,9 +113,8 @@ def main():
         counts = f"{summary['alerts']} | {summary['promotions']} | {time.perf_counter() - began:.0f}"
         print(f"| {name} | stream-cp | {figures(covered, sizes, delta)} | {counts} |", flush=True)
         if given.peer:
-            began = time.perf_counter()
-            found = figures(*peer(frame, delta, delay), delta)
-            print(f"| | river | {found} | | | {time.perf_counter() - began:.0f} |")
+            for method, found in peers(frame, delta, delay):
+                print(f"| | river, {method} | {found} | | | |")
         never = summary["never_updated"]
         found = f"{never['raw_coverage']:.3f} | {never['raw_set_size']:.3f} | | {never['worst_window']:.3f}"
         print(f"| | never updated | {found} | | | |", flush=True)

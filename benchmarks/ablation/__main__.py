@@ -2,7 +2,7 @@
 
     python -m benchmarks.ablation DATA_FOLDER [--seeds 3] [--only WORDS ...] [--results FILE]
 
-DATA_FOLDER holds the four real streams, as for benchmarks/drift.py. It takes about half an hour on two cores.
+DATA_FOLDER holds the real streams, as for benchmarks/drift.py. It takes about an hour on two cores.
 With --results, each finished run is added to that file and is not repeated, so delete the file after a change.
 """
 
@@ -17,23 +17,27 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.ablation import alarms_and_gate
 from benchmarks.ablation.runs import run
-from benchmarks.ablation.streams import REAL, SIMULATED
-from benchmarks.ablation.variants import DETECTORS, GUARDS, MECHANISMS, WHOLE
+from benchmarks.ablation.streams import LATE, REAL, SIMULATED, SPARSE
+from benchmarks.ablation.variants import BAD_HOURS, CREDAL, DETECTORS, GUARDS, MECHANISMS, WHOLE
+from benchmarks.online_conformal import METHODS
 
-STREAMS = (*REAL, *SIMULATED)
-VARIANTS = {"whole": WHOLE} | MECHANISMS
+STREAMS = (*REAL, *LATE, *SIMULATED)
+PEERS, CREDAL_LABELS = "Published methods on the same scores", "Credal labels"
+PEER_STREAMS, CREDAL_STREAMS = (*list(REAL)[:4], *LATE[:4]), (*LATE[:4], *SPARSE[:4])
+"""These two comparisons use the four streams of benchmarks/drift.py."""
+VARIANTS = {"whole": WHOLE, CREDAL_LABELS: CREDAL} | MECHANISMS
 for _name, _guard in GUARDS.items():
     VARIANTS[f"with: {_name}"], VARIANTS[f"without: {_name}"] = _guard.variants
 HARM = {"set size": 1, "coverage error": 1, "worst window": -1, "low windows": 1}
 """For each figure, the sign of a change for the worse."""
 ERRORS = 3
-"""A change is beyond noise if it is this many standard errors. A mechanism has 36 figures, so fewer would mislead."""
+"""A change is beyond noise if it is this many standard errors. A mechanism has 68 figures, so fewer would mislead."""
 
 
 def work(folder, job):
     variant, stream, seed = job
     with VARIANTS[variant].applied() as settings, threadpool_limits(1):
-        return job, run(folder, stream, seed, settings)
+        return job, run(folder, stream, seed, settings, peers=variant == "whole" and stream in PEER_STREAMS)
 
 
 def measure(jobs, folder, saved):
@@ -83,12 +87,12 @@ def print_mechanisms(names, results, seeds):
 
     noises = {(stream, figure): noise(stream, figure) for stream in STREAMS for figure in HARM}
     print(
-        "\n| Without | Set size, real | Simulated | Worse beyond noise | Better beyond noise |\n"
-        + "|---" * 5
+        "\n| Without | Set size, real | Late | Simulated | Worse beyond noise | Better beyond noise |\n"
+        + "|---" * 6
         + "|"
     )
     for name in names:
-        sizes = [size_change(name, streams) for streams in (REAL, SIMULATED)]
+        sizes = [size_change(name, streams) for streams in (REAL, LATE, SIMULATED)]
         moved = {1: [], -1: []}
         for (stream, figure), errors in noises.items():
             mean = change(name, stream, figure).mean()
@@ -96,7 +100,7 @@ def print_mechanisms(names, results, seeds):
                 said = f"{stream} {figure} {mean:+.3f}"
                 moved[np.sign(mean) * HARM[figure]].append((abs(mean) / (errors[name] + 1e-3), said))
         worse, better = (_strongest(moved[sign]) for sign in (1, -1))
-        print(f"| {name} | {sizes[0]} | {sizes[1]} | {worse} | {better} |")
+        print(f"| {name} | {' | '.join(sizes)} | {worse} | {better} |")
 
 
 def _strongest(changes):
@@ -115,6 +119,35 @@ def print_guards(names, results, seeds):
         print(f"| {name} | {guard.stream} | {guard.figure} | {' | '.join(cells)} |")
 
 
+def _cell(runs):
+    """The mean coverage, set size, share of low windows and worst window."""
+    figures = ("coverage", "set size", "low windows", "worst window")
+    return "{:.3f} / {:.3f} / {:.1%} / {:.2f}".format(*(np.mean([r[name] for r in runs]) for name in figures))
+
+
+def print_peers(results, seeds):
+    print(f"\n| Stream | stream-cp | {' | '.join(METHODS)} |\n" + "|---" * (2 + len(METHODS)) + "|")
+    for stream in PEER_STREAMS:
+        runs = [results["whole", stream, seed] for seed in seeds]
+        cells = [_cell(runs), *(_cell([run["peers"][name] for run in runs]) for name in METHODS)]
+        print(f"| {stream} | {' | '.join(cells)} |")
+
+
+def print_bad_hours(results, seeds):
+    print("\n| Mechanism | Stream | With it | Without it |\n" + "|---" * 4 + "|")
+    for name, streams in BAD_HOURS.items():
+        for stream in streams:
+            cells = [_cell([results[each, stream, seed] for seed in seeds]) for each in ("whole", name)]
+            print(f"| {name if stream == streams[0] else ''} | {stream} | {' | '.join(cells)} |")
+
+
+def print_credal(results, seeds):
+    print("\n| Stream | Without credal labels | With them |\n" + "|---" * 3 + "|")
+    for stream in CREDAL_STREAMS:
+        cells = [_cell([results[name, stream, seed] for seed in seeds]) for name in ("whole", CREDAL_LABELS)]
+        print(f"| {stream} | {' | '.join(cells)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -125,9 +158,17 @@ def main():
     parser.add_argument("--results", type=Path)
     given = parser.parse_args()
     seeds = range(given.seeds)
-    mechanisms, guards, detectors, gate = (
+    mechanisms, guards, detectors, gate, bad_hours, peers, credal = (
         [name for name in names if any(words in name for words in given.only)]
-        for names in (MECHANISMS, GUARDS, DETECTORS, [alarms_and_gate.HARM_CHECK])
+        for names in (
+            MECHANISMS,
+            GUARDS,
+            DETECTORS,
+            [alarms_and_gate.HARM_CHECK],
+            ["Bad hours"],
+            [PEERS],
+            [CREDAL_LABELS],
+        )
     )
     jobs = [
         (name, stream, seed)
@@ -141,9 +182,19 @@ def main():
         for side in ("with", "without")
         for seed in seeds
     ]
-    results = measure(jobs, given.folder, given.results)
+    for name, streams in BAD_HOURS.items() if bad_hours else ():
+        jobs += [(each, stream, seed) for each in ("whole", name) for stream in streams for seed in seeds]
+    jobs += [("whole", stream, seed) for stream in PEER_STREAMS for seed in seeds if peers]
+    jobs += [(n, s, seed) for n in ("whole", *credal) for s in CREDAL_STREAMS for seed in seeds if credal]
+    results = measure(list(dict.fromkeys(jobs)), given.folder, given.results)
     if mechanisms:
         print_mechanisms(mechanisms, results, seeds)
+    if bad_hours:
+        print_bad_hours(results, seeds)
+    if peers:
+        print_peers(results, seeds)
+    if credal:
+        print_credal(results, seeds)
     if guards:
         print_guards(guards, results, seeds)
     if gate:

@@ -1,4 +1,4 @@
-"""The streams that the ablation runs on: the four real ones, and simulated ones whose drift is known."""
+"""The streams that the ablation runs on: real ones, and simulated ones whose drift is known."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -24,7 +24,13 @@ REAL = {
     "weather": "weather",
     "insects": "insects_gradual_balanced",
     "bank": "bank_additional_full",
+    "bikes": "bikes",
+    "air": "beijing_air",
 }
+LATE = tuple(f"late {name}" for name in REAL)
+"""The same, with labels 1,000 events late in place of 100."""
+SPARSE = tuple(f"sparse {name}" for name in REAL)
+"""The same, with a label for one event in ten."""
 SIMULATED = ("steady", "abrupt", "gradual", "late", "bursty")
 _FEATURES, _CLASSES = 8, 5
 _FRAUD_WARMUP, _FRAUD_EVENTS = 100_000, 80_000
@@ -117,10 +123,16 @@ def _real(folder, name):
 @cache
 def case(folder, name, seed):
     warmup = _FRAUD_WARMUP if name == "fraud" else WARMUP
+    kind, _, name = name.rpartition(" ")
     if name in (*REAL, "fraud"):
         data = _real(folder, name) if name in REAL else _fraud(seed)
         recipe = {} if name in REAL else {"teacher": "linear", "mondrian": True}
-        sent, due = data.labels[warmup:], np.arange(len(data) - warmup) + 100.0
+        sent, due = (
+            data.labels[warmup:],
+            np.arange(len(data) - warmup) + (1000.0 if kind == "late" else 100.0),
+        )
+        if kind == "sparse":
+            due[np.random.default_rng(seed).random(len(due)) >= 0.1] = np.inf
     else:
         data, sent, due, recipe = _simulated(name, seed)
     made = train(data[:warmup], Recipe(ordered=True, seed=seed, **recipe), Policy())

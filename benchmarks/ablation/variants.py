@@ -7,7 +7,9 @@ from unittest.mock import patch
 
 import msgspec
 
+from benchmarks.ablation.credal import credal_labels
 from benchmarks.ablation.peers import QuantileTracker, with_adwin
+from benchmarks.ablation.streams import LATE
 from stream_cp.adapt import detectors, feedback, selective_labels, stuck_labels
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair import refresh, repairer
@@ -33,13 +35,17 @@ class Variant:
         """Gives the loop's settings."""
         parameters = Parameters()
         for name, value in self.parameters.items():
-            part, _, inner = name.partition(".")
-            changed = msgspec.structs.replace(getattr(parameters, part), **{inner: value})
-            parameters = msgspec.structs.replace(parameters, **{part: changed})
+            parameters = _with(parameters, name, value)
         with ExitStack() as stack:
             for owner, name, new in self.patches:
                 stack.enter_context(patch.object(owner, name, new))
             yield LoopSettings(parameters=parameters, **self.settings)
+
+
+def _with(struct, name, value):
+    field, _, inner = name.partition(".")
+    new = _with(getattr(struct, field), inner, value) if inner else value
+    return msgspec.structs.replace(struct, **{field: new})
 
 
 def _restart_only(*, after_alarm):
@@ -55,6 +61,7 @@ def _restart_only(*, after_alarm):
 
 
 WHOLE = Variant()
+CREDAL = Variant(patches=credal_labels())
 NO_REPAIR, NO_REFRESH = (
     {"repair": Repair(**given)} for given in ({"max_repair": "none"}, {"refresh": False})
 )
@@ -66,11 +73,15 @@ MECHANISMS = {
     "The debt of misses": Variant({"tracker.debt_scale": 1e12}),
     "Slower tracking under a long delay": Variant(
         {"tracker.round_trips": 0, "tracker.window_to_delay": 0},
-        acts_on=("late", "bursty"),
+        acts_on=(*LATE, "late", "bursty"),
     ),
     "All of these, for published quantile tracking": Variant(
         patches=((feedback, "Tracker", QuantileTracker),)
     ),
+    "The boost for a run of misses": Variant({"tracker.boost": 0}),
+    "Class offsets": Variant({"tracker.class_offsets.most_offset": 0}),
+    "The floor for novelty": Variant({"tracker.novelty.usual_multiple": 1e12}),
+    "Earlier rows of an absent class": Variant({"refresh.absent_rows": 0}),
     "Recalibration after an alarm": Variant(patches=((repairer, "recalibrate", lambda *_: None),)),
     "Refresh": Variant(settings=NO_REFRESH),
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
@@ -82,6 +93,13 @@ MECHANISMS = {
     "A new learner after an alarm": Variant(patches=_restart_only(after_alarm=False)),
     "A new learner now and then": Variant(patches=_restart_only(after_alarm=True)),
 }
+BAD_HOURS = {
+    "The boost for a run of misses": ("weather", "insects", "bank", "air", "abrupt"),
+    "Class offsets": ("electricity", "insects", "air", "steady"),
+    "The floor for novelty": ("late insects", "late bank", "late bikes", "late", "bursty"),
+    "Earlier rows of an absent class": ("insects", "late insects", "abrupt"),
+}
+"""These mechanisms act in a few stretches of a stream, so they are also shown stream by stream."""
 
 
 @dataclass(frozen=True)

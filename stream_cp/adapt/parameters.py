@@ -7,6 +7,38 @@ docs/ablation.md has the result. Counts are of labels unless they say otherwise.
 from msgspec import Struct
 
 
+class ClassOffsetParameters(Struct, frozen=True):
+    latest_events: int = 50
+    """The memory of the latest events, and of the last labels. From 25 to 100, the results are much the same."""
+    labelled_events: int = 1000
+    """The memory of the labelled events, against which a swing is measured."""
+    prior_events: float = 3.0
+    """Added to each class's count, so that a rare class gives no large signal."""
+    weight_labels: int = 8000
+    """The memory of the regression that weighs the signals."""
+    ridge: float = 30.0
+    """Before any label, each weight is taken to be zero, with a variance of one over this."""
+    weight_errors: float = 3.0
+    """The standard errors by which a weight must differ from zero before it moves any threshold."""
+    most_offset: float = 2.0
+    """The most log-odds by which a class's thresholds are moved. It keeps the debt in charge of coverage."""
+
+
+class NoveltyParameters(Struct, frozen=True):
+    latest_events: int = 64
+    """The memory of the latest events. It shows a move of .4 standard deviations."""
+    labelled_events: int = 250
+    """The memory of the events whose labels have come. It is a round, which is how soon a refresh learns them."""
+    usual_events: int = 8000
+    """The memory of the usual distance. A change that lasts for about .7 of this becomes usual, labelled or not."""
+    usual_multiple: float = 2.5
+    """The floor begins at this multiple of the median distance, and has its full strength at e times as far."""
+    score_errors: float = 3.0
+    """The standard errors by which the mean of some class's score, or of the best score, must have moved too."""
+    late_labels: int = 500
+    """With a shorter feedback delay than this, the strength shrinks in proportion."""
+
+
 class TrackerParameters(Struct, frozen=True):
     shortest_window: int = 128
     """The fewest recent scores that can move a threshold. At δ = .1 they hold about 13 misses."""
@@ -25,6 +57,14 @@ class TrackerParameters(Struct, frozen=True):
     """A debt is never repaid over fewer than this many feedback delays. Faster than 2/π, it would oscillate."""
     most_credit: float = 0.3
     """The most log-odds by which past over-coverage may lower a threshold. At δ = .1 that aims for .87."""
+    run_labels: int = 128
+    """The memory of the latest misses. When the feedback delay is longer, the boost shrinks in proportion."""
+    run_errors: float = 1.0
+    """The standard errors by which their rate must pass a level before its threshold gets a boost."""
+    boost: float = 1.3
+    """The log-odds by which a threshold rises, for each unit by which the log-odds of that rate are too high."""
+    least_move: float = 0.05
+    """While no label comes, thresholds are published again only if one has moved by this much."""
     delay_quantile: float = 0.8
     """The feedback delay is this quantile of the recent ones.
 
@@ -36,6 +76,10 @@ class TrackerParameters(Struct, frozen=True):
     """The latest events, labelled or not, whose empty sets set a floor under each threshold."""
     floor_errors: float = 2.5
     """The standard errors by which the share of empty sets must pass a level. Chance does so 1% of the time."""
+    most_classes: int = 50
+    """With more classes, the latest events are too few for offsets, and the floor for novelty costs too much."""
+    class_offsets: ClassOffsetParameters = ClassOffsetParameters()
+    novelty: NoveltyParameters = NoveltyParameters()
 
 
 class SegmentParameters(Struct, frozen=True):
@@ -146,6 +190,10 @@ class RefreshParameters(Struct, frozen=True):
     """The rows that training from scratch needs. It is under one round, so that it can follow an alarm at once."""
     trial_rounds: int = 4
     """The rounds that a learner trained from scratch gets to overtake the present one."""
+    absent_share: float = 0.2
+    """A class is absent since an onset if it has under this share of the rows that its earlier rate would give."""
+    absent_rows: int = 50
+    """The earlier rows of an absent class that a learner keeps, so that it knows the class if it returns."""
     calibration_rounds: tuple[tuple[int, int], tuple[int, int]] = ((1, 2), (3, 4))
     """The fewest and the most rounds of its record that a new learner is calibrated on; then the same under Mondrian.
 

@@ -22,7 +22,7 @@ from stream_cp.settings.policy import Policy
 
 
 class Thresholds(msgspec.Struct, frozen=True):
-    """Tracked score thresholds for one calibration: a row for each group, and a column for each rising level."""
+    """Tracked score thresholds for one calibration: one row, or one for each class, and a column for each level."""
 
     calibration: str = msgspec.field(name="seal")
     revision: int
@@ -42,7 +42,7 @@ class Answers(NamedTuple):
     revision: int
     """The revision of the thresholds that were used, or 0 for the calibration table alone."""
     thresholds: tuple[float, ...] = ()
-    """The largest score that got a class into a set: one for all classes, or under Mondrian one for each."""
+    """The largest score that got a class into a set: one for all classes, or one for each."""
 
     def only(self, which: Bools) -> "Answers":
         scored, verdicts = (
@@ -109,6 +109,9 @@ class Predictor:
         p, own = scored.calibrated, self.model.calibration.id
         if used := next((thresholds for thresholds in tracked if thresholds.calibration == own), None):
             p = round_up(tracked_p_values(scored.scores, used.levels, used.scores))
+            if len(used.scores) > len(self.model.calibration.rows):
+                # With class offsets, the top class is still the one with the largest p-value. Scores break ties.
+                scored = scored._replace(top=(p - 1e-9 * scored.scores).argmax(axis=1))
             if (offsets := used.segments or self.model.offsets) and rows.segments is not None:
                 p = offsets(p, rows.segments)
         if self._at_delta is None or self._at_delta[0] is not used:
@@ -123,7 +126,7 @@ class Predictor:
         return Source(self.version, model.calibration.id, answers.revision, model.classes, policy, *rest)
 
     def _thresholds_at_delta(self, tracked: Thresholds | None) -> tuple[float, ...]:
-        deltas = self.decider.deltas[: len(self.model.calibration.rows)]
+        deltas = self.decider.deltas[: len(tracked.scores if tracked else self.model.calibration.rows)]
         if tracked is None:
             return tuple(self.model.calibration.thresholds(deltas).diagonal().tolist())
         rows = zip(deltas, tracked.scores, strict=True)

@@ -7,6 +7,7 @@ the answer. A task supplies those, and says which group each outcome belongs to.
 from typing import NamedTuple, Protocol
 
 from stream_cp.maths.arrays import Bools, Ints, Texts
+from stream_cp.maths.scores import ScoreName
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.observations import Observations, Outcomes
 from stream_cp.model.reference import Reference
@@ -31,6 +32,7 @@ class ModelInfo(NamedTuple):
     frozen_teacher: bool
     offsets: SegmentOffsets | None = None
     reference: Reference | None = None
+    score: ScoreName | None = None
 
     @property
     def tracked_groups(self) -> tuple[str, ...]:

@@ -1,15 +1,19 @@
 """The tracker: it moves a score threshold for each group and level, so that coverage holds while the stream drifts.
 
-A threshold is made in three steps:
+A threshold is made in four steps:
 
 1. `RecentScores` estimates where it lies. The estimate is the calibration table's value, moved no further than the
    latest scores demand. It does not depend on what was emitted, so late labels cannot make it oscillate.
 2. `MissDebts` counts the emitted misses beyond the level's share, and reads the estimate at a stricter level until
    they are made up. This is adaptive conformal inference (Gibbs and Candès, 2021) on the log-odds of the level,
    with a step that shrinks as the feedback delay grows. A debt is counted in misses and not in scores, so it passes
-   from one model to the next.
-3. A floor needs no labels. An event whose best score is past a threshold gets an empty set, which is a miss whatever
-   its class, so a threshold is raised when clearly too many events would get one.
+   from one model to the next. A run of misses also gives a boost, which fades as soon as the run ends.
+3. `ClassOffsets` moves each class's thresholds against the others', if the labels have shown that this helps.
+4. Two floors need no labels. An event whose best score is past a threshold gets an empty set, which is a miss
+   whatever its class, so a threshold is raised when clearly too many events would get one. `Novelty` raises it while
+   the events are unlike those whose labels have come.
+
+The class offsets are bounded, and the boost and the floors only raise a threshold, so a growing debt outweighs them.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,6 +24,8 @@ from msgspec import Struct, field
 from scipy.optimize import isotonic_regression
 from scipy.special import logit
 
+from stream_cp.adapt.class_offsets import ClassOffsets
+from stream_cp.adapt.novelty import Novelty
 from stream_cp.adapt.parameters import SegmentParameters, TrackerParameters
 from stream_cp.adapt.predictor import Thresholds
 from stream_cp.adapt.segment_tracker import TrackedSegments
@@ -28,12 +34,13 @@ from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.maths.histogram import FadingHistogram
 from stream_cp.maths.scores import SCORE_LIMIT
+from stream_cp.maths.tracking import LEVELS
 from stream_cp.model.calibration import student_id
 from stream_cp.model.observations import Observations, Outcomes
 from stream_cp.model.segments import SegmentOffsets
 
-LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-"""The levels that are tracked, besides each δ in use. P-values between them are interpolated."""
+_SCORES_OF_PROBABILITY = ("ratio", "lac", "margin")
+"""Class offsets read scores as log-odds of a class's probability. The other scores go by its rank."""
 _KEPT_ORIGINS = 4
 _KEPT_SCORES = 16_384
 """Over all groups together. It bounds the size of the state, which is saved up to ten times a second."""
@@ -123,13 +130,20 @@ class MissDebts(Struct):
     """Groups × levels. A negative debt is credit."""
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """How many labels each group has had."""
+    lately: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    """Groups × levels: a fading mean of the misses beyond the level's share, for each label."""
+
+    def __post_init__(self) -> None:
+        # The state of an earlier release has none.
+        if self.lately.shape != self.debts.shape:
+            self.lately = np.zeros(self.debts.shape)
 
     def rows(self, names: Sequence[str]) -> Ints:
         """The row of each group. A group that has none gets one."""
         row_of = {name: row for row, name in enumerate(self.names)}
         if new := [name for name in names if name not in row_of]:
             self.names += new
-            self.debts = np.pad(self.debts, ((0, len(new)), (0, 0)))
+            self.debts, self.lately = (np.pad(a, ((0, len(new)), (0, 0))) for a in (self.debts, self.lately))
             self.labels = np.pad(self.labels, (0, len(new)))
             return self.rows(names)
         return np.array([row_of[name] for name in names])
@@ -137,8 +151,11 @@ class MissDebts(Struct):
     def include(self, levels: Floats) -> None:
         """Adds levels to the grid, each with the debt that its neighbours suggest."""
         if len(grid := np.union1d(self.levels, levels)) > len(self.levels):
-            debts = [np.interp(grid, self.levels, row) for row in self.debts]
-            self.levels, self.debts = grid, np.reshape(debts, (-1, len(grid)))
+            self.debts, self.lately = (
+                np.reshape([np.interp(grid, self.levels, row) for row in table], (-1, len(grid)))
+                for table in (self.debts, self.lately)
+            )
+            self.levels = grid
 
     def learn(self, rows: Ints, p: Floats, delay: float, parameters: TrackerParameters) -> None:
         """Takes in the true labels' p-values, as they were emitted. A p-value at or below a level is a miss."""
@@ -148,7 +165,9 @@ class MissDebts(Struct):
         misses, labels = at_or_below[:, :-1], at_or_below[:, -1]
         self.labels = self.labels + labels
         most_credit = parameters.most_credit * self._scale(np.arange(groups), delay, parameters)
-        self.debts = np.maximum(self.debts + misses - labels[:, None] * self.levels, -most_credit)
+        excess, fading = misses - labels[:, None] * self.levels, np.exp(-labels / parameters.run_labels)
+        self.debts = np.maximum(self.debts + excess, -most_credit)
+        self.lately = fading[:, None] * self.lately + ((1 - fading) / np.maximum(labels, 1))[:, None] * excess
 
     def delays(self, rows: Ints, delay: float) -> Floats:
         """The feedback delay in each group's own labels."""
@@ -164,11 +183,21 @@ class MissDebts(Struct):
         upper, lower = (np.take_along_axis(estimate, below + step, axis=1) for step in (0, 1))
         # Scores are on a log-odds scale too, so beyond the grid one unit of aim is one unit of score.
         read = upper + (place - below) * (lower - upper) + (inside - aims)
+        read += self._boost(rows, delay, parameters)
         thresholds: Floats = np.clip(read, -SCORE_LIMIT, SCORE_LIMIT)
         # Only the published thresholds are put in order. If the debts were too, one level would pay for another.
         for group in np.flatnonzero((np.diff(thresholds, axis=1) > 0).any(axis=1)):
             thresholds[group] = isotonic_regression(thresholds[group], increasing=False).x
         return thresholds
+
+    def _boost(self, rows: Ints, delay: float, parameters: TrackerParameters) -> Floats:
+        """How far each threshold is raised for a run of misses. A run without misses lowers none."""
+        levels, memory = self.levels, parameters.run_labels
+        # A fading mean over n labels is as precise as a plain one over 2n, and one miss alone is never a run.
+        margin = parameters.run_errors * np.sqrt(levels * (1 - levels) / (2 * memory)) + 1 / memory
+        rate = levels + np.maximum(self.lately[rows] - margin, 0)
+        gain = parameters.boost * memory / np.maximum(self.delays(rows, delay), memory)
+        return np.asarray(gain[:, None] * (logit(rate) - logit(levels)))
 
     def _scale(self, rows: Ints, delay: float, parameters: TrackerParameters) -> Floats:
         """The debt that moves each threshold by one unit of log-odds."""
@@ -192,6 +221,8 @@ class TrackerState(Struct):
     """For each calibration."""
     segments: dict[str, TrackedSegments] = {}
     """For each origin of offsets. The one that was used last comes last."""
+    class_offsets: ClassOffsets | None = None
+    novelty: Novelty = field(default_factory=Novelty)
 
 
 class Tracker:
@@ -209,12 +240,19 @@ class Tracker:
         return self.state.delays.quantile(self._parameters.delay_quantile) or 0.0
 
     def observe(self, observations: Observations, model: ModelInfo) -> None:
+        state, parameters, revision = self.state, self._parameters, observations.source.revision
         # After a loss of state, scorers hold a revision that is ahead of the count, and the next must outrank it.
-        self.state.labels = max(self.state.labels, observations.source.revision)
-        self.state.first_used.setdefault(model.calibration.id, self.state.labels)
+        state.labels = max(state.labels, revision)
+        state.first_used.setdefault(model.calibration.id, state.labels)
+        scores = observations.scores
+        if self._reads_events(model):
+            state.novelty.observe(observations.numbers, scores, parameters.novelty)
+        if offsets := self._class_offsets(model, serves=True):
+            offsets.observe(revision, scores, parameters.class_offsets)
+            scores = scores[-parameters.floor_events :] - offsets.used_by(revision)
         # Under Mondrian an empty set is a miss too, but only its label can say of which group.
         if not model.calibration.mondrian:
-            self._recent(model).observe(observations.scores, self._parameters)
+            self._recent(model).observe(scores, parameters)
 
     def learn(self, outcomes: Outcomes, groups: Groups, model: ModelInfo) -> None:
         state, parameters, source = self.state, self._parameters, outcomes.source
@@ -229,12 +267,19 @@ class Tracker:
         rows, grouped, delay = state.debts.rows(groups.names), groups.members >= 0, self.feedback_delay
         members = groups.members[grouped].astype(np.intp)
         state.debts.learn(rows[members], outcomes.p[grouped] / P_UNITS, delay, parameters)
-        self._recent(model).learn(members, outcomes.score[grouped], state.debts.delays(rows, delay))
+        scores, truth = outcomes.score[grouped], outcomes.truth[grouped]
+        if self._reads_events(model):
+            state.novelty.learn(outcomes.numbers, parameters.novelty)
+        if offsets := self._class_offsets(model):
+            offsets.learn(source.revision, truth, parameters.class_offsets)
+            # The estimate is of the thresholds before the offsets, or a change would be answered twice.
+            scores = scores - offsets.used_by(source.revision)[truth]
+        self._recent(model).learn(members, scores, state.debts.delays(rows, delay))
         if model.offsets:
             self._segments(model.offsets).learn(outcomes, delay, self._segment_parameters)
 
     def update(self, model: ModelInfo) -> None:
-        """Makes a new revision of a model's thresholds, if a label has been learnt or the floor has moved."""
+        """Makes a new revision of a model's thresholds, if a label has been learnt or the events have moved them."""
         state, parameters, calibration = self.state, self._parameters, model.calibration
         last = state.published.get(calibration.id)
         learnt = state.labels > (last.revision if last else 0)
@@ -246,21 +291,46 @@ class Tracker:
         table = calibration.thresholds(levels)
         estimate = recent.estimate(levels, table, state.debts.delays(rows, delay), parameters)
         scores = state.debts.thresholds(rows, estimate, delay, parameters)
-        floored = np.maximum(scores, recent.floor(levels, parameters))
-        if last and not learnt:
-            if np.array_equal(floored, last.scores):
-                return
-            state.labels += 1
-        offsets = model.offsets and self._segments(model.offsets).offsets(
+        scores = np.maximum(scores, recent.floor(levels, parameters))
+        revision, offsets = state.labels + (not learnt), self._class_offsets(model)
+        period = offsets.next_period(revision, parameters.class_offsets) if offsets else None
+        if period and period.offsets.any():
+            scores = scores + period.offsets[:, None]
+        if self._reads_events(model):
+            scores = np.maximum(scores, state.novelty.floor(levels, delay, parameters.novelty))
+        if last and not learnt and np.abs(scores - last.scores).max() < parameters.least_move:
+            return
+        if offsets and period:
+            offsets.begin(period, delay)
+        state.labels = revision
+        segments = model.offsets and self._segments(model.offsets).offsets(
             model.offsets, delay, self._segment_parameters
         )
-        state.published[calibration.id] = Thresholds(calibration.id, state.labels, levels, floored, offsets)
+        state.published[calibration.id] = Thresholds(calibration.id, revision, levels, scores, segments)
 
     def keep_only(self, calibrations: Collection[str]) -> None:
         state, students = self.state, set(map(student_id, calibrations))
         state.recent = {key: value for key, value in state.recent.items() if key in students}
         state.first_used = {key: value for key, value in state.first_used.items() if key in calibrations}
         state.published = {key: value for key, value in state.published.items() if key in calibrations}
+
+    def _reads_events(self, model: ModelInfo) -> bool:
+        """Whether class offsets and novelty apply. Under Mondrian, the thresholds hold for any mix of classes."""
+        return not model.calibration.mondrian and len(model.classes) <= self._parameters.most_classes
+
+    def _class_offsets(self, model: ModelInfo, *, serves: bool = False) -> ClassOffsets | None:
+        """They pass from one model to the next, for as long as the classes stay the same.
+
+        Only a model that `serves` may start them again, since late labels may be for one with fewer classes.
+        """
+        # An offset can change the top class, and a user's fitted model must keep its own predictions.
+        if not self._reads_events(model) or model.frozen_teacher or model.score not in _SCORES_OF_PROBABILITY:
+            return None
+        if (offsets := self.state.class_offsets) is None or offsets.classes != model.classes:
+            if not serves:
+                return None
+            self.state.class_offsets = ClassOffsets.start(model.classes)
+        return self.state.class_offsets
 
     def _segments(self, offsets: SegmentOffsets) -> TrackedSegments:
         tracked = self.state.segments

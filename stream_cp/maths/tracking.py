@@ -7,6 +7,9 @@ from stream_cp.maths.arrays import Floats
 _NUDGE = 1e-9
 """Lifts a p-value clear of its level, by less than rounding up will and more than floats can blur."""
 
+LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""The levels that are tracked, besides each δ in use. P-values between them are interpolated."""
+
 
 def tracked_p_values(scores: Floats, levels: Floats, thresholds: Floats) -> Floats:
     """P-values in (0, 1] that are above a level exactly when the score is within that level's threshold.
@@ -18,10 +21,9 @@ def tracked_p_values(scores: Floats, levels: Floats, thresholds: Floats) -> Floa
     if groups == 1:
         place = count - thresholds[0, ::-1].searchsorted(scores)
     else:
-        within = np.zeros(scores.shape, np.int16)
-        for column in thresholds.T:
-            within += scores <= column
-        place = within + np.arange(groups) * (count + 1)
+        # The levels come first, as numpy is slow to reduce over a short last axis.
+        within = (np.ascontiguousarray(scores.T) <= thresholds.T[:, :, None]).sum(axis=0, dtype=np.int16)
+        place = within.T + np.arange(groups) * (count + 1)
 
     # In each stretch, p = floor + rise × depth, where depth is the distance below the stretch's threshold.
     edge = np.concatenate([thresholds[:, :1], thresholds], axis=1)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.maths.conformal import round_up
 from stream_cp.maths.segments import chance, fit_offsets, log_odds, shift
+from stream_cp.maths.tracking import LEVELS
 from stream_cp.model.spelling import plain
 
 MAX_COLUMNS, MAX_SEGMENTS = 8, 200
@@ -20,7 +21,6 @@ MAX_COLUMNS, MAX_SEGMENTS = 8, 200
 FEW_NUMBERS = 12
 """A numeric column with more values than this is divided at its quartiles."""
 MISSING_VALUE = "(missing)"
-LEVELS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _MISSES = 5
 """A segment is calibrated if δ allows its rows so many misses. With fewer, its own cut is mostly chance."""
 _FIT_ROWS = 50_000

@@ -34,7 +34,7 @@ class ModelFinder:
                     if self._retry_at.pop(calibration, None) is not None:
                         log.info("model %s can be read again, and is watched from now on", version)
                     rest = manifest.frozen_teacher, self._store.offsets(manifest), manifest.reference
-                    return ModelInfo(manifest.classes, manifest.schema, table, *rest)
+                    return ModelInfo(manifest.classes, manifest.schema, table, *rest, manifest.score.name)
             except (UserError, OSError) as error:
                 causes.append(error)
         if calibration not in self._retry_at:

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from itertools import groupby
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from msgspec.structs import replace as revised
 
 from stream_cp.adapt.handover import Examples
+from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair import refresh, retraining
 from stream_cp.adapt.repair.window import Window
 from stream_cp.errors import UserError
 from stream_cp.model.network import Layer
-from stream_cp.model.schema import Rows
+from stream_cp.model.schema import Labelled, Rows
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.repair import Repair
@@ -22,7 +24,7 @@ from stream_cp.simulation.replay import replay
 from stream_cp.training.fine_tune import fine_tuned
 from stream_cp.training.train import train
 from tests.animals import NAMES, rows, stream_of, trained_store
-from tests.drifting import Simulation
+from tests.drifting import SCHEMA, Simulation
 
 
 def steps(store, *parts, tracking=Tracking(), train_delay=0, **repair):
@@ -289,3 +291,19 @@ def test_a_correction_to_a_row_that_has_left_the_window_is_not_a_new_row():
     corrected = outcomes[np.array([0, 1, 4999])]
     window.add(Examples(revised(corrected, labels=np.full(3, "other", object)), corrections=True))
     assert (window.end, window.span().labels.tolist().count("other")) == (5000, 1)
+
+
+def test_a_learner_that_starts_after_an_alarm_keeps_a_few_rows_of_each_absent_class():
+    labels = np.array(["ant", "bee", "cat"] * 200 + ["dog"] + ["ant"] * 150 + ["cat"] * 150, object)
+    data = Labelled(SCHEMA, Rows(np.arange(len(labels))[:, None] * np.ones(4), labels[:, None]), labels)
+    context = SimpleNamespace(
+        data=lambda: data,
+        parameters=Parameters(),
+        model=SimpleNamespace(classes=tuple(NAMES)),
+        window=SimpleNamespace(start=1000),
+    )
+
+    kept = refresh._rows_since(context, 1601)
+
+    # A dog was always rare, so it is not absent merely because none has come.
+    assert kept.rows.numbers[:, 0].tolist() == [*range(451, 600, 3), *range(601, 901)]

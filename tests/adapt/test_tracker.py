@@ -5,6 +5,7 @@ from stream_cp.adapt.parameters import TrackerParameters
 from stream_cp.adapt.tracker import LEVELS, MissDebts, RecentScores
 from stream_cp.maths.conformal import round_up
 from stream_cp.maths.tracking import tracked_p_values
+from stream_cp.model.columns import pack, unpack
 
 GRID = np.array(LEVELS)
 
@@ -25,9 +26,9 @@ def test_a_p_value_is_above_a_level_exactly_when_the_score_is_within_its_thresho
     assert ((p > 0) & (p <= 1)).all()
 
 
-def track(scores, delay, batch=50):
+def track(scores, delay, batch=50, parameters=TrackerParameters()):
     """The emitted p-values, when the calibration takes the scores to be standard logistic."""
-    parameters, table, late = TrackerParameters(), np.log(1 / GRID - 1)[None], delay + batch
+    table, late = np.log(1 / GRID - 1)[None], delay + batch
     debts, recent = MissDebts(), RecentScores.start(1, parameters)
     rows, thresholds, p = debts.rows([""]), table, np.empty(len(scores))
     for start in range(0, len(scores), batch):
@@ -77,3 +78,25 @@ def test_over_coverage_is_not_saved_up_to_be_spent_on_misses():
 
     assert (p[:20_000] > 0.1).mean() > 0.9
     assert (p[21_000:] <= 0.1).mean() < 0.15
+
+
+def test_a_run_of_misses_is_ended_sooner_with_the_boost():
+    # The scores climb, so the estimate from recent scores always lags behind.
+    scores = np.random.default_rng(4).logistic(size=3000) + np.clip(np.arange(-2000, 1000) / 100, 0, None)
+    boosted, plain = (
+        track(scores, delay=100, parameters=TrackerParameters(boost=boost))[2000:] <= 0.1
+        for boost in (1.3, 0)
+    )
+
+    # Only the events that one run misses and the other covers count, as in McNemar's test.
+    assert plain.sum() - boosted.sum() > 3 * np.sqrt((plain != boosted).sum())
+
+
+def test_debts_that_were_saved_without_their_latest_misses_open_and_go_on():
+    saved = {"levels": GRID, "names": [""], "debts": np.full((1, len(GRID)), 7.0), "labels": np.array([90.0])}
+    debts = unpack(pack(saved), MissDebts)
+
+    debts.include(np.array([0.125]))
+    debts.learn(debts.rows([""]), np.array([0.11]), 100, TrackerParameters())
+
+    assert debts.debts[0] == pytest.approx(7 + (debts.levels > 0.11) - debts.levels)

@@ -16,6 +16,7 @@ rows that it had not seen. This is prequential evaluation, and it lets the newes
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
 from msgspec import Struct
 
 from stream_cp.adapt.gate import Bar, Scores, Verdict
@@ -23,6 +24,7 @@ from stream_cp.adapt.repair.context import Context, Result
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.model import Model
 from stream_cp.model.network import Network
+from stream_cp.model.schema import Labelled, class_indices
 from stream_cp.training.fine_tune import RecentRows, fine_tuned, trained_from_scratch
 
 
@@ -30,7 +32,7 @@ class Learner(Struct):
     network: Network
     classes: tuple[str, ...]
     since: int | None = None
-    """It learns no row from before this position."""
+    """It learns no row from before this position, apart from a few of each class that has been absent since."""
     record: list[Scores] = []
     """Its scores in the latest rounds, each from before it learnt that round."""
     calibrated: bool = False
@@ -114,9 +116,8 @@ class RefreshTrial(Struct):
         return context.round_labels // 2 if self.position < self.fast_until else context.round_labels
 
     def _recent_rows(self, context: Context, since: int | None) -> RecentRows:
-        return RecentRows(
-            context.data(since), self._round_labels(context), context.model.calibration.mondrian
-        )
+        data = context.data() if since is None else _rows_since(context, since)
+        return RecentRows(data, self._round_labels(context), context.model.calibration.mondrian)
 
     def _choose_learner(self, context: Context) -> None:
         if (restarted := self.restarted) is None:
@@ -153,7 +154,7 @@ class RefreshTrial(Struct):
         if self.onset is None and (self.restarted or window.end < self.restart_at):
             return
         recent = self._recent_rows(context, self.onset)
-        if len(recent.data) < parameters.restart_rounds * context.round_labels:
+        if len(window.span(self.onset).ids) < parameters.restart_rounds * context.round_labels:
             return
         classes = window.span().classes(self.learner.classes, context.parameters.detectors.new_class_labels)
         network = trained_from_scratch(
@@ -202,6 +203,23 @@ class RefreshTrial(Struct):
         return Calibration.fit(
             scores[known], truth[known], classes, mondrian=mondrian, slack=learner.network.slack
         )
+
+
+def _rows_since(context: Context, onset: int) -> Labelled:
+    """The rows since an onset, after the last earlier ones of each class that has all but stopped coming."""
+    data, parameters, classes = context.data(), context.parameters.refresh, context.model.classes
+    if (first := onset - context.window.start) <= 0:
+        return data
+    # Position 0 is for the labels that name no class of the model.
+    groups = class_indices(data.labels, classes) + 1
+    before, since = (np.bincount(part, minlength=len(classes) + 1) for part in np.split(groups, [first]))
+    # The bound is rounded down, so that a class is not absent merely because few of its rows were to be expected.
+    bound = np.floor(parameters.absent_share * before * since.sum() / first)
+    absent = np.flatnonzero(since[1:] < np.minimum(bound[1:], context.parameters.repair.class_rows)) + 1
+    kept = np.arange(len(data)) >= first
+    for group in absent:
+        kept[np.flatnonzero(groups[:first] == group)[::-1][: parameters.absent_rows]] = True
+    return data[np.flatnonzero(kept)]
 
 
 def _is_large(verdict: Verdict, context: Context) -> bool:
