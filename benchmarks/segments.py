@@ -40,8 +40,6 @@ VARIANTS = {
     "no settling": SegmentParameters(settling=0),
     "half the gain": SegmentParameters(gain=SegmentParameters().gain / 2),
     "twice the gain": SegmentParameters(gain=SegmentParameters().gain * 2),
-    "from zero": SegmentParameters(trusted_rows=1e12),
-    "calibration trusted": SegmentParameters(trusted_rows=0),
 }
 
 
@@ -63,7 +61,12 @@ def run(stream, variant, seed, delay):
         *_, result = steps
     trace, schema = result.trace, with_segments(Schema(()), table[:WARMUP], names, Columns())
     rows = segment_rows(
-        names, table[WARMUP:].rows(schema).segments, trace.covered, trace.raw_covered, trace.size
+        names,
+        table[WARMUP:].rows(schema).segments,
+        trace.covered,
+        trace.raw_covered,
+        trace.size,
+        np.full(len(trace.size), 0.1),
     )
     return (
         min(row.raw_coverage for row in rows if row.rows >= LARGE),

@@ -105,7 +105,8 @@ class BeforeLabels(Struct):
         if source.classes != self.classes:
             self.classes, self.latest, self.top = source.classes, self.latest[:0], self.top[:0]
         self.same_policy = self.reference is None or self.reference.policy == source.policy
-        sets, credibility = task.sets(events), events.p[np.arange(len(events)), events.top] / P_UNITS
+        # Tracking raises the p-values when the model does badly, so credibility is read from the calibration alone.
+        sets, credibility = task.sets(events), events.calibrated.max(axis=1) / P_UNITS
         estimates = np.full((len(events), 2), np.nan)
         if self.estimator:
             estimates = self.estimator.estimate(score_bins(events.scores), sets, events.top)

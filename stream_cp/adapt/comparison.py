@@ -43,7 +43,7 @@ class Side(Batch, frozen=True):
     @classmethod
     def of(cls, observations: Observations, outcomes: Outcomes) -> Self:
         classes, policy = outcomes.source.classes, outcomes.source.policy
-        deltas = np.array([*(policy.class_delta.get(name, policy.delta) for name in classes), policy.delta])
+        deltas = policy.deltas(classes, unknown=True)
         measures = (getattr(outcomes, name) for name in _MEASURES.values())
         truth = outcomes.truth
         return cls(classes, observations.scores, outcomes.labels, truth >= 0, 1 - deltas[truth], *measures)

@@ -5,7 +5,6 @@ from copy import deepcopy
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from stream_cp.adapt.alarms import CalibrationMonitor
 from stream_cp.adapt.detectors import Baseline
@@ -132,11 +131,10 @@ class Feedback:
         return known
 
     def _baseline(self, model: ModelInfo, policy: Policy) -> Baseline:
-        deltas = np.array([policy.class_delta.get(name, policy.delta) for name in model.classes])
         budget = self._settings.labels_per_false_alarm
         return Baseline(
             model.classes,
-            deltas,
+            policy.deltas(model.classes),
             model.calibration.rows,
             budget,
             self._parameters,

@@ -138,8 +138,9 @@ class Gate:
         return (self._matched(first.only(known)), self._matched(second.only(known))) if known.any() else None
 
     def _matched(self, scores: Scores, levels: Sequence[float] = ()) -> "_Matched":
-        deltas = np.array([self.policy.class_delta.get(name, self.policy.delta) for name in scores.classes])
-        return _Matched(scores, deltas, levels or self.parameters.levels, self.mondrian)
+        return _Matched(
+            scores, self.policy.deltas(scores.classes), levels or self.parameters.levels, self.mondrian
+        )
 
     def _error(self, new: "_Matched", old: "_Matched") -> float:
         """The standard error of the difference in size, by a paired bootstrap that draws the thresholds again too."""

@@ -28,6 +28,7 @@ from stream_cp.join.join import Join, JoinState, Labels, Matured
 from stream_cp.maths.arrays import Bools
 from stream_cp.maths.conformal import Share
 from stream_cp.model.observations import Observations, Outcomes, Source
+from stream_cp.model.schema import Schema
 from stream_cp.model.trial import Trial
 from stream_cp.settings.tracking import Tracking
 
@@ -250,17 +251,22 @@ class Monitor:
         parts = _as_answered(observations)
         return [self._task(part.source).judge(part, live.labels[rows]) for part, rows in parts]
 
+    def _schema_in_use(self, outcomes: Outcomes) -> Schema | None:
+        """None for the late outcomes of a model that took other features or segments than the live one does."""
+        model, latest = self._feedback.model(outcomes.source), self._state.latest
+        return model.schema if model and latest and latest.schema == outcomes.source.schema else None
+
     def _count_segments(self, outcomes: Outcomes) -> None:
         """These are the live model's figures. A canary's answers are left to its own comparison."""
-        if model := self._feedback.model(outcomes.source):
-            if self._state.segments.columns != model.schema.segment_names:
-                self._state.segments = SegmentStatistics(model.schema.segment_names)
+        if schema := self._schema_in_use(outcomes):
+            if self._state.segments.segments != schema.segments:
+                self._state.segments = SegmentStatistics(schema.segments)
             if outcomes.segments is not None:
                 self._state.segments.add(outcomes, self._settings.window)
 
     def _search_for_weak_segments(self, outcomes: Outcomes) -> None:
-        if (model := self._feedback.model(outcomes.source)) and not self._own_scorer:
-            search = self._state.weak_segments = self._state.weak_segments.of(model.schema)
+        if (schema := self._schema_in_use(outcomes)) and not self._own_scorer:
+            search = self._state.weak_segments = self._state.weak_segments.of(schema)
             # One alert is enough for a look, as its segments often overlap. The dashboard has them all.
             for segment in search.learn(outcomes)[:1]:
                 self._alert(wording.weak_segment(segment, outcomes.source.policy.delta), outcomes)

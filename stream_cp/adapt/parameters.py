@@ -91,8 +91,6 @@ class SegmentParameters(Struct, frozen=True):
     """As for the whole, a debt is never repaid over fewer than this many feedback delays."""
     most_credit: float = 0.5
     """The most log-odds by which past over-coverage may lower an offset at once."""
-    trusted_rows: float = 100
-    """A calibration's offset from so many rows is half believed at the start, as its error would have to be undone."""
     share_memory: int = 1000
     """The labels over which a segment's share of them is measured."""
     bounds: tuple[float, float] = (-4.0, 12.0)

@@ -109,8 +109,9 @@ class Predictor:
         p, own = scored.calibrated, self.model.calibration.id
         if used := next((thresholds for thresholds in tracked if thresholds.calibration == own), None):
             p = round_up(tracked_p_values(scored.scores, used.levels, used.scores))
-            if len(used.scores) > len(self.model.calibration.rows):
-                # With class offsets, the top class is still the one with the largest p-value. Scores break ties.
+            has_class_offsets = len(used.scores) > 1 and not self.model.calibration.mondrian
+            if has_class_offsets:
+                # The top class is still the one with the largest p-value. Scores break ties.
                 scored = scored._replace(top=(p - 1e-9 * scored.scores).argmax(axis=1))
             if (offsets := used.segments or self.model.offsets) and rows.segments is not None:
                 p = offsets(p, rows.segments)

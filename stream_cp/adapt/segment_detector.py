@@ -9,7 +9,7 @@ from stream_cp.adapt.detectors import Baseline, Finding
 from stream_cp.adapt.segment_index import SegmentIndex
 from stream_cp.maths.drift import NO_EVIDENCE, miss_returns, worst_miss_rate
 from stream_cp.model.observations import Outcomes
-from stream_cp.model.segments import rows_needed
+from stream_cp.model.segments import segment_rows_needed
 
 
 class SegmentCoverageDetector(Struct):
@@ -70,5 +70,5 @@ class SegmentCoverageDetector(Struct):
             baseline.levels[:, 0].max(),
             dict(zip(baseline.segments.keys, baseline.segments.rows, strict=True)),
         )
-        rows = [known.get(key, rows_needed(delta)) for key in self.index.keys]
+        rows = [known.get(key, segment_rows_needed(delta)) for key in self.index.keys]
         return worst_miss_rate(rows, delta, baseline.parameters.calibration_risk / max(len(known), 1))

@@ -15,6 +15,7 @@ from stream_cp.adapt.segment_index import SegmentIndex
 from stream_cp.maths.arrays import Floats
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.maths.segments import chance, log_odds
+from stream_cp.maths.tracking import at_levels
 from stream_cp.model.observations import Outcomes
 from stream_cp.model.segments import SegmentOffsets, class_shifts
 
@@ -30,12 +31,14 @@ class TrackedSegments(Struct):
     """Of the recent labels."""
     delta: float
     class_shifts: np.ndarray
+    others: np.ndarray
+    """A row for each column: the calibration's offsets for its small values, from which a new segment starts."""
 
     @classmethod
-    def start(cls, calibrated: SegmentOffsets, parameters: SegmentParameters) -> Self:
-        count, rows = len(calibrated.keys), np.array(calibrated.rows, float)[:, None]
-        settled = calibrated.offsets[:count] * rows / (rows + parameters.trusted_rows)
-        index, rest = SegmentIndex(list(calibrated.keys)), (calibrated.delta, calibrated.class_shifts)
+    def start(cls, calibrated: SegmentOffsets) -> Self:
+        count = len(calibrated.keys)
+        settled, others = np.split(calibrated.offsets, [count])
+        index, rest = SegmentIndex(list(calibrated.keys)), (calibrated.delta, calibrated.class_shifts, others)
         return cls(index, calibrated.levels, settled, np.zeros_like(settled), np.zeros(count), *rest)
 
     def learn(self, outcomes: Outcomes, delay: float, parameters: SegmentParameters) -> None:
@@ -45,10 +48,11 @@ class TrackedSegments(Struct):
             return
         assert outcomes.segments is not None
         self._include(policy.delta)
-        deltas = np.array([policy.class_delta.get(name, policy.delta) for name in classes])
-        self.delta, self.class_shifts = policy.delta, class_shifts(deltas, policy.delta)
+        self.delta, self.class_shifts = policy.delta, class_shifts(policy.deltas(classes), policy.delta)
         members = self.index.members(outcomes.segments)
-        self.settled, self.debts, self.shares = map(self.index.grown, (self.settled, self.debts, self.shares))
+        new_columns = [column for column, _ in self.index.keys[len(self.settled) :]]
+        self.settled = np.vstack([self.settled, self.others[new_columns]])
+        self.debts, self.shares = map(self.index.grown, (self.debts, self.shares))
         allowed = chance(log_odds(self.levels) - self.class_shifts[outcomes.truth, None])
         missed = outcomes.p[:, None] <= allowed * P_UNITS + 1e-6
         sums = self.index.sums(members, np.column_stack([missed - allowed, np.ones(len(outcomes))]))
@@ -66,10 +70,9 @@ class TrackedSegments(Struct):
     def offsets(
         self, calibrated: SegmentOffsets, delay: float, parameters: SegmentParameters
     ) -> SegmentOffsets:
-        """A value that is not tracked falls back on the whole, which has a tracker of its own, as each class does."""
-        columns = len(calibrated.offsets) - len(calibrated.keys)
-        tracked = self.settled + self._gains(columns, delay, parameters) * self.debts
-        offsets = np.vstack([tracked, np.zeros((columns, len(self.levels)))])
+        """Under Mondrian each class has a tracker of its own, so the classes need no correction here."""
+        tracked = self.settled + self._gains(len(self.others), delay, parameters) * self.debts
+        offsets = np.vstack([tracked, self.others])
         classes = np.zeros_like(self.class_shifts), self.class_shifts
         return SegmentOffsets(
             calibrated.origin, list(self.index.keys), [], self.levels, self.delta, offsets, *classes
@@ -86,8 +89,7 @@ class TrackedSegments(Struct):
     def _include(self, delta: float) -> None:
         if delta not in self.levels:
             grid = np.union1d(self.levels, [delta])
-            self.settled, self.debts = (
-                np.reshape([np.interp(grid, self.levels, row) for row in table], (-1, len(grid)))
-                for table in (self.settled, self.debts)
+            self.settled, self.debts, self.others = (
+                at_levels(table, self.levels, grid) for table in (self.settled, self.debts, self.others)
             )
             self.levels = grid

@@ -34,7 +34,7 @@ from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.maths.histogram import FadingHistogram
 from stream_cp.maths.scores import SCORE_LIMIT
-from stream_cp.maths.tracking import LEVELS
+from stream_cp.maths.tracking import LEVELS, at_levels
 from stream_cp.model.calibration import student_id
 from stream_cp.model.observations import Observations, Outcomes
 from stream_cp.model.segments import SegmentOffsets
@@ -152,8 +152,7 @@ class MissDebts(Struct):
         """Adds levels to the grid, each with the debt that its neighbours suggest."""
         if len(grid := np.union1d(self.levels, levels)) > len(self.levels):
             self.debts, self.lately = (
-                np.reshape([np.interp(grid, self.levels, row) for row in table], (-1, len(grid)))
-                for table in (self.debts, self.lately)
+                at_levels(table, self.levels, grid) for table in (self.debts, self.lately)
             )
             self.levels = grid
 
@@ -223,6 +222,8 @@ class TrackerState(Struct):
     """For each origin of offsets. The one that was used last comes last."""
     class_offsets: ClassOffsets | None = None
     novelty: Novelty = field(default_factory=Novelty)
+    min_credibility: float = 0.0
+    """That of the latest events."""
 
 
 class Tracker:
@@ -244,9 +245,9 @@ class Tracker:
         # After a loss of state, scorers hold a revision that is ahead of the count, and the next must outrank it.
         state.labels = max(state.labels, revision)
         state.first_used.setdefault(model.calibration.id, state.labels)
-        scores = observations.scores
+        scores, state.min_credibility = observations.scores, observations.source.policy.min_credibility
         if self._reads_events(model):
-            state.novelty.observe(observations.numbers, scores, parameters.novelty)
+            state.novelty.observe(_without_times(observations.numbers, model), scores, parameters.novelty)
         if offsets := self._class_offsets(model, serves=True):
             offsets.observe(revision, scores, parameters.class_offsets)
             scores = scores[-parameters.floor_events :] - offsets.used_by(revision)
@@ -269,7 +270,7 @@ class Tracker:
         state.debts.learn(rows[members], outcomes.p[grouped] / P_UNITS, delay, parameters)
         scores, truth = outcomes.score[grouped], outcomes.truth[grouped]
         if self._reads_events(model):
-            state.novelty.learn(outcomes.numbers, parameters.novelty)
+            state.novelty.learn(_without_times(outcomes.numbers, model), parameters.novelty)
         if offsets := self._class_offsets(model):
             offsets.learn(source.revision, truth, parameters.class_offsets)
             # The estimate is of the thresholds before the offsets, or a change would be answered twice.
@@ -303,10 +304,12 @@ class Tracker:
         if offsets and period:
             offsets.begin(period, delay)
         state.labels = revision
-        segments = model.offsets and self._segments(model.offsets).offsets(
+        segment_offsets = model.offsets and self._segments(model.offsets).offsets(
             model.offsets, delay, self._segment_parameters
         )
-        state.published[calibration.id] = Thresholds(calibration.id, revision, levels, scores, segments)
+        state.published[calibration.id] = Thresholds(
+            calibration.id, revision, levels, scores, segment_offsets
+        )
 
     def keep_only(self, calibrations: Collection[str]) -> None:
         state, students = self.state, set(map(student_id, calibrations))
@@ -315,8 +318,13 @@ class Tracker:
         state.published = {key: value for key, value in state.published.items() if key in calibrations}
 
     def _reads_events(self, model: ModelInfo) -> bool:
-        """Whether class offsets and novelty apply. Under Mondrian, the thresholds hold for any mix of classes."""
-        return not model.calibration.mondrian and len(model.classes) <= self._parameters.most_classes
+        """Whether class offsets and novelty apply.
+
+        Under Mondrian, the thresholds hold for any mix of classes. And both raise the p-values of unusual events, so
+        they would defeat `--min-credibility`, which the user has set to catch those.
+        """
+        few = len(model.classes) <= self._parameters.most_classes
+        return few and not model.calibration.mondrian and not self.state.min_credibility
 
     def _class_offsets(self, model: ModelInfo, *, serves: bool = False) -> ClassOffsets | None:
         """They pass from one model to the next, for as long as the classes stay the same.
@@ -326,6 +334,9 @@ class Tracker:
         # An offset can change the top class, and a user's fitted model must keep its own predictions.
         if not self._reads_events(model) or model.frozen_teacher or model.score not in _SCORES_OF_PROBABILITY:
             return None
+        # Unfamiliar text gives all classes the same score, and an offset would turn that into a decision.
+        if model.schema.text_columns:
+            return None
         if (offsets := self.state.class_offsets) is None or offsets.classes != model.classes:
             if not serves:
                 return None
@@ -334,7 +345,7 @@ class Tracker:
 
     def _segments(self, offsets: SegmentOffsets) -> TrackedSegments:
         tracked = self.state.segments
-        own = tracked.pop(offsets.origin, None) or TrackedSegments.start(offsets, self._segment_parameters)
+        own = tracked.pop(offsets.origin, None) or TrackedSegments.start(offsets)
         self.state.segments = dict([*list(tracked.items())[-_KEPT_ORIGINS + 1 :], (offsets.origin, own)])
         return own
 
@@ -343,3 +354,9 @@ class Tracker:
         if student not in self.state.recent:
             self.state.recent[student] = RecentScores.start(len(model.tracked_groups), self._parameters)
         return self.state.recent[student]
+
+
+def _without_times(numbers: Floats, model: ModelInfo) -> Floats:
+    """A time always moves, so it would make every distance look usual."""
+    times = [span for feature, span in model.schema.layout() if feature.kind == "time"]
+    return np.delete(numbers, np.r_[tuple(times)], axis=1) if times else numbers

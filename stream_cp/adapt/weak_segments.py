@@ -192,7 +192,7 @@ class WeakSegmentSearch(Struct):
     def learn(self, outcomes: Outcomes) -> list[WeakSegment]:
         """Returns the segments that these outcomes confirm for the first time."""
         assert self.schema is not None
-        rows, source = Rows(outcomes.numbers, outcomes.categories), outcomes.source
+        rows = Rows(outcomes.numbers, outcomes.categories)
         if self.counts is None:
             self.first.append(rows[:_FIRST_ROWS])
             if len(first := Rows.concatenate(self.first)) >= _FIRST_ROWS:
@@ -201,17 +201,11 @@ class WeakSegmentSearch(Struct):
             return []
         if not self.features:
             return []
-        deltas = [
-            *(source.policy.class_delta.get(name, source.policy.delta) for name in source.classes),
-            source.policy.delta,
-        ]
         places = np.column_stack([each.places(rows) for each in self.features])
-        self.counts = self.counts + _count(places, ~outcomes.covered, np.array(deltas)[outcomes.truth])
-        return (
-            self._look(self.counts)
-            if self.counts[0, 0].sum() >= min(_FIRST_LOOK << self.looks // 2, _LONGEST_LOOK)
-            else []
-        )
+        self.counts = self.counts + _count(places, ~outcomes.covered, outcomes.deltas)
+        # Every second look is twice as long, so that a smaller gap shows in time.
+        needed = min(_FIRST_LOOK * 2 ** (self.looks // 2), _LONGEST_LOOK)
+        return self._look(self.counts) if self.counts[0, 0].sum() >= needed else []
 
     def _look(self, counts: Floats) -> list[WeakSegment]:
         self.tests += bool(self.picked)

@@ -13,7 +13,9 @@ from stream_cp.api.stored_model import StoredModel
 from stream_cp.errors import UserError
 from stream_cp.model.bundle import Bundle, Manifest
 from stream_cp.model.calibration import Calibration
+from stream_cp.model.columns import pack, unpack
 from stream_cp.model.model import Model
+from stream_cp.model.segments import SegmentOffsets
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import student_of
 from stream_cp.tables.table import Table
@@ -34,13 +36,19 @@ class _Shipment(msgspec.Struct):
     manifest: Manifest
     student: bytes
     calibration: bytes
+    offsets: SegmentOffsets | None
     overrides: dict[str, Any]
     output: Output
 
     def stored(self) -> StoredModel:
         manifest, student = self.manifest, student_of(self.manifest, self.student)
         model = Model(
-            manifest.schema, manifest.classes, student, manifest.score, Calibration.load(self.calibration)
+            manifest.schema,
+            manifest.classes,
+            student,
+            manifest.score,
+            Calibration.load(self.calibration),
+            self.offsets,
         )
         return StoredModel(Bundle(manifest, model), self.overrides, self.output)
 
@@ -75,16 +83,21 @@ def predict_spark(
     _predict(stored, to_arrow_schema(frame.schema).empty_table(), id)
     result = StructType.fromDDL(_RESULT)
     shipment = _Shipment(
-        manifest, model.student.dump(), model.calibration.dump(), dict(stored.overrides), stored.output
+        manifest,
+        model.student.dump(),
+        model.calibration.dump(),
+        model.offsets,
+        dict(stored.overrides),
+        stored.output,
     )
-    score = partial(_score, msgspec.msgpack.encode(shipment), id, column, to_arrow_type(result))
+    score = partial(_score, pack(shipment), id, column, to_arrow_type(result))
     return frame.mapInArrow(score, StructType(list(frame.schema)).add(column, result))
 
 
 def _score(shipment: bytes, id: str | None, column: str, kind: Any, batches: Iterator[Any]) -> Iterator[Any]:
     import pyarrow as pa
 
-    stored = msgspec.msgpack.decode(shipment, type=_Shipment).stored()
+    stored = unpack(shipment, _Shipment).stored()
     for batch in batches:
         yield batch.append_column(column, pa.array(_predict(stored, batch, id), kind))
 

@@ -38,3 +38,8 @@ def tracked_p_values(scores: Floats, levels: Floats, thresholds: Floats) -> Floa
     surest = scores < thresholds[:, -1]
     p[surest] += (1 - floor[-1]) * (1 - 1 / (1 + depth[surest]))
     return p
+
+
+def at_levels(table: Floats, levels: Floats, wanted: Floats) -> Floats:
+    """A table with a column for each level, interpolated to other levels."""
+    return np.reshape([np.interp(wanted, levels, row) for row in table], (-1, len(wanted)))

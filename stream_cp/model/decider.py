@@ -32,7 +32,7 @@ class Decider:
     def __init__(self, policy: Policy, classes: Sequence[str]) -> None:
         self.policy = policy
         self.classes = tuple(classes)
-        self.deltas: Floats = np.array([policy.class_delta.get(name, policy.delta) for name in classes])
+        self.deltas: Floats = policy.deltas(classes)
         rows = dict(policy.costs)
         if policy.rule == "belief" or not rows:
             # The belief rule's acts are the classes, in their order, whatever else has a cost.

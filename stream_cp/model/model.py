@@ -58,13 +58,13 @@ class Model:
 
     def with_offsets(self, segments: Texts, scores: Floats, truth: Ints, policy: Policy) -> "Model":
         """With offsets fitted to the true labels' scores on the rows that the calibration was made from."""
-        deltas = np.array([policy.class_delta.get(name, policy.delta) for name in self.classes])
+        deltas = policy.deltas(self.classes)
         p, origin = self.calibration.of_truth(scores, truth), self.offsets.origin if self.offsets else ""
         mondrian = self.calibration.mondrian
         offsets = SegmentOffsets.fit(
             segments, p, truth, deltas, policy.delta, mondrian=mondrian, origin=origin
         )
-        return replace(self, offsets=offsets)
+        return replace(self, offsets=offsets.or_else(self.offsets) if self.offsets else offsets)
 
     def check(self) -> None:
         """Raises `ValueError` unless the student, calibration, schema and classes belong together."""

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from stream_cp.maths.arrays import Floats
 from stream_cp.model.columns import Batch, Columns
 from stream_cp.model.trial import Trial
 from stream_cp.settings.policy import Policy
@@ -23,7 +24,7 @@ class Source(Struct, frozen=True):
     policy: Policy
     audit_share: float = 0.0
     thresholds: tuple[float, ...] = ()
-    """The largest score that got a class into a set: one for all classes, or under Mondrian one for each."""
+    """The largest score that got a class into a set: one for all classes, or one for each."""
     schema: str = ""
     """The digest of the model's schema. Earlier releases sent none."""
 
@@ -108,3 +109,8 @@ class Outcomes(Columns, frozen=True):
     reviewed: np.ndarray
     cost: np.ndarray
     segments: np.ndarray | None = None
+
+    @property
+    def deltas(self) -> Floats:
+        """The δ that was promised for each label's class."""
+        return np.asarray(self.source.policy.deltas(self.source.classes, unknown=True)[self.truth])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Literal, Self
 
 import msgspec
@@ -131,6 +131,11 @@ class Rows:
     categories: Texts
     segments: Texts | None = None
     """Each event's segment in each of the schema's segment columns, if it has any."""
+
+    def __setstate__(self, state: list[Texts | Floats | None]) -> None:
+        """An estimator that an earlier release pickled holds rows that have no segments."""
+        for name, value in zip_longest(self.__slots__, state):
+            object.__setattr__(self, name, value)
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Self:

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.maths.conformal import round_up
 from stream_cp.maths.segments import chance, fit_offsets, log_odds, shift
-from stream_cp.maths.tracking import LEVELS
+from stream_cp.maths.tracking import LEVELS, at_levels
 from stream_cp.model.spelling import plain
 
 MAX_COLUMNS, MAX_SEGMENTS = 8, 200
@@ -84,7 +85,7 @@ def tables_of(keys: Sequence[Key], columns: int) -> list[dict[str, int]]:
     return tables
 
 
-def rows_needed(delta: float) -> int:
+def segment_rows_needed(delta: float) -> int:
     """The calibration rows from which a segment has offsets of its own."""
     return int(np.ceil(_MISSES / delta - 1e-9))
 
@@ -101,7 +102,7 @@ class SegmentOffsets(Struct, frozen=True, dict=True):
     delta: float
     offsets: np.ndarray
     """A row for each key, and then one for each column's other values. A column for each level."""
-    class_offsets: np.ndarray
+    class_corrections: np.ndarray
     """Under Mondrian these keep each class at its coverage, which the segments' offsets would otherwise move."""
     class_shifts: np.ndarray
     """For each class, the log-odds of δ less those of the class's own δ. They bring all classes to one scale."""
@@ -120,7 +121,7 @@ class SegmentOffsets(Struct, frozen=True, dict=True):
     ) -> Self:
         """From the true labels' p-values under the calibration. `deltas` has each class's δ."""
         segments, p, truth = segments[-_FIT_ROWS:], p[-_FIT_ROWS:], truth[-_FIT_ROWS:]
-        levels, needed = np.union1d(LEVELS, [delta]), rows_needed(delta)
+        levels, needed = np.union1d(LEVELS, [delta]), segment_rows_needed(delta)
         counts = Counter(
             (column, value) for column, values in enumerate(segments.T.tolist()) for value in values
         )
@@ -140,6 +141,18 @@ class SegmentOffsets(Struct, frozen=True, dict=True):
         rows, by_class = [counts[key] for key in keys], by_class if mondrian else np.zeros(len(deltas))
         return cls(origin or secrets.token_hex(6), keys, rows, levels, delta, offsets, by_class, shifts)
 
+    def or_else(self, earlier: Self) -> Self:
+        """With the earlier offsets of each segment that these had too few rows for."""
+        places = [at for at, key in enumerate(earlier.keys) if key not in self.keys]
+        places = places[: MAX_SEGMENTS - len(self.keys)]
+        own, others = np.split(self.offsets, [len(self.keys)])
+        return replace(
+            self,
+            keys=[*self.keys, *(earlier.keys[at] for at in places)],
+            rows=[*self.rows, *(earlier.rows[at] for at in places)],
+            offsets=np.vstack([own, at_levels(earlier.offsets[places], earlier.levels, self.levels), others]),
+        )
+
     @cached_property
     def _tables(self) -> list[dict[str, int]]:
         return tables_of(self.keys, len(self.offsets) - len(self.keys))
@@ -150,10 +163,11 @@ class SegmentOffsets(Struct, frozen=True, dict=True):
         places = places_of(
             segments[:, : len(self._tables)], self._tables, range(len(self.keys), len(self.offsets))
         )
+        # Each combination of segments becomes one number, so that its offsets are added up once.
         combined = places @ len(self.offsets) ** np.arange(places.shape[1])
         _, first, cells = np.unique(combined, return_index=True, return_inverse=True)
         same = len(self.class_shifts) == p.shape[1]
-        shifts, own = (self.class_shifts, self.class_offsets) if same else (0.0, 0.0)
+        shifts, own = (self.class_shifts, self.class_corrections) if same else (0.0, 0.0)
         offsets, anchor = self.offsets[places[first]].sum(axis=1), int(self.levels.searchsorted(self.delta))
         return round_up(
             chance(shift(log_odds(p) + (shifts + own), cells, offsets, self.levels, anchor) - shifts)

@@ -127,7 +127,7 @@ def evaluate(trial: Trial) -> Evaluation:
     raw_sets = verdicts.p > decider.deltas
     decisions = _decisions(trial, decider, verdicts.decision)
     schema, rows = trial.data.schema, trial.data.rows
-    deltas = np.append(decider.deltas, decider.policy.delta)[trial.truth]
+    deltas = decider.policy.deltas(decider.classes, unknown=True)[trial.truth]
     return Evaluation(
         rows=count,
         delta=decider.policy.delta,
@@ -151,7 +151,9 @@ def evaluate(trial: Trial) -> Evaluation:
         choices=[_choice(trial, delta) for delta in sorted({*DELTAS, decider.policy.delta})],
         segments=[]
         if rows.segments is None
-        else segment_rows(schema.segment_names, rows.segments, covered, trial.holds_truth(raw_sets), sizes),
+        else segment_rows(
+            schema.segment_names, rows.segments, covered, trial.holds_truth(raw_sets), sizes, deltas
+        ),
         weak_segments=search(schema, rows, ~covered, deltas, np.random.default_rng(0)),
     )
 
@@ -201,7 +203,9 @@ def _choice(trial: Trial, delta: float) -> Choice:
 
 def _fidelity(trial: Trial, exact: Scored) -> Fidelity:
     _, covered, sizes = _sets(trial, trial.decider, exact)
-    return Fidelity(r_squared(exact.calibrated, trial.student.calibrated), _mean(covered), _mean(sizes))
+    # The teacher has no segment offsets, so the student is compared without its own.
+    plain = trial.model.calibration.p_values(trial.student.scores)
+    return Fidelity(r_squared(exact.calibrated, plain), _mean(covered), _mean(sizes))
 
 
 def _mean(values: np.ndarray) -> float:

@@ -108,7 +108,8 @@ def print_explanation(explanation: Explanation) -> None:
             _print_classes(answer, answer.scores)
         if answer.segments:
             say(
-                f"Its segments were {', '.join(answer.segments)}. Their offsets come on top of those thresholds."
+                f"Its segments were {', '.join(answer.segments)}. "
+                "Their offsets move the p-values, so the set may not follow those thresholds."
             )
         if answer.features:
             say(f"The features were {msgspec.json.encode(answer.features).decode()}.")

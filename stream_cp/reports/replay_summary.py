@@ -104,7 +104,8 @@ def _by_segment(replay: Replay) -> list[SegmentRow]:
     if segments is None:
         return []
     known = ~np.isnan(trace.covered)
-    measures = (each[known] for each in (trace.covered, trace.raw_covered, trace.size))
+    deltas = np.array([replay.status.class_delta.get(name, replay.delta) for name in replay.labels.tolist()])
+    measures = (each[known] for each in (trace.covered, trace.raw_covered, trace.size, deltas))
     return segment_rows(replay.stream.schema.segment_names, segments[known], *measures)
 
 

@@ -1,9 +1,12 @@
 """How p-values become sets and decisions. A bundle keeps the policy it was trained with as its default."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
+from stream_cp.maths.arrays import Floats
 from stream_cp.maths.belief import Normalisation
 from stream_cp.maths.decisions import CostRule
 from stream_cp.settings.base import Settings
@@ -38,3 +41,7 @@ class Policy(Settings, frozen=True):
     min_credibility: Annotated[
         float, Meta(ge=0, le=1, description="Also abstain when the top class's own p-value is below this.")
     ] = 0.0
+
+    def deltas(self, classes: Sequence[str], *, unknown: bool = False) -> Floats:
+        """Each class's δ. With `unknown`, there is a last one for a class that the model lacks, at the index -1."""
+        return np.array([self.class_delta.get(name, self.delta) for name in classes] + [self.delta] * unknown)

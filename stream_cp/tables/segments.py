@@ -42,10 +42,11 @@ def _feature(schema: Schema, table: Table, name: str, columns: Columns) -> Featu
         raise UserError(
             f'--segment "{name}" is the label, which an event does not have; to cover each class, use --mondrian'
         )
-    known = {feature.name: feature for feature in schema.features}
-    forced = name in (table.column(each).name for each in columns.category)
-    own = Feature(name, "category") if forced or name in known else infer(table.column(name))
-    feature = known.get(name) or schema_of(table, [own], 1).features[0]
+    if (feature := next((each for each in schema.features if each.name == name), None)) is None:
+        forced = name in (table.column(each).name for each in columns.category)
+        [feature] = schema_of(
+            table, [Feature(name, "category") if forced else infer(table.column(name))], 1
+        ).features
     if feature.kind not in ("number", "category"):
         raise UserError(
             f'--segment "{name}" must hold numbers or categories, and it is a {feature.kind}; '

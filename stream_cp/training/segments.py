@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cp.model.model import Model
 from stream_cp.model.schema import Labelled, class_indices
-from stream_cp.model.segments import rows_needed
+from stream_cp.model.segments import segment_rows_needed
 from stream_cp.settings.policy import Policy
 
 
@@ -15,6 +15,7 @@ def with_segment_offsets(model: Model, calibration_rows: Labelled, policy: Polic
     if (segments := calibration_rows.rows.segments) is None:
         return model
     truth = class_indices(calibration_rows.labels, model.classes)
+    # These are the draws that the calibration table was made with.
     draws = np.random.default_rng([seed, 1]).random(len(truth))
     scores = model.score.of_truth(model.student.probabilities(calibration_rows.rows), truth, draws)
     return model.with_offsets(segments, scores, truth, policy)
@@ -30,6 +31,6 @@ def segment_warnings(model: Model, data: Labelled, delta: float) -> Iterator[str
                 len(small) > 5
             )
             yield (
-                f'Where "{name}" is {shown}, there are under {rows_needed(delta):,} calibration rows, so coverage is '
-                "not promised there until tracking has seen enough labels."
+                f'Where "{name}" is {shown}, there are under {segment_rows_needed(delta):,} calibration rows, so '
+                "coverage is not promised there until tracking has seen enough labels."
             )

@@ -43,11 +43,11 @@ def spells(count, length, seed=2):
     return classes(count // length, seed).repeat(length)
 
 
-def serve(data, parameters=WHOLE, *, delay=100, score="ratio", frozen=False, restarts=False):
+def serve(data, parameters=WHOLE, *, delay=100, score="ratio", frozen=False, restarts=False, policy=Policy()):
     """For each event: whether its raw set held the true class, the sizes of that and of the emitted set, and more."""
     rng, score = np.random.default_rng(0), Score(score)
     calibration = calibrate_student(STUDENT, CLASSES, score, events(classes(2000, 8), 9), rng, mondrian=False)
-    predictor = Predictor(Model(SCHEMA, CLASSES, STUDENT, score, calibration), Policy())
+    predictor = Predictor(Model(SCHEMA, CLASSES, STUDENT, score, calibration), policy)
     model, tracker = (
         ModelInfo(CLASSES, SCHEMA, calibration, frozen, score=score.name),
         Tracker(TrackerState(), parameters),
@@ -113,6 +113,12 @@ def test_a_model_that_the_user_fitted_keeps_its_own_predictions_and_so_does_one_
     assert serve(data).changed.any()
     assert not serve(data, frozen=True).changed.any()
     assert not serve(data, score="top-k").changed.any()
+
+
+def test_a_least_credibility_is_not_defeated_by_offsets_or_by_the_floor_for_novelty():
+    data, policy = MODEL_LEANS[:3000], Policy(min_credibility=0.2)
+    served, plain = (serve(data, each, policy=policy) for each in (WHOLE, replace(WHOLE, most_classes=0)))
+    assert np.array_equal(served.size, plain.size)
 
 
 def changed_at_3000(move):

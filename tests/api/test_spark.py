@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import stream_cp
+from tests.segments.customers import customers
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +71,25 @@ def test_a_mistake_is_reported_before_any_job_runs(spark, store, events, tmp_pat
         stream_cp.predict_spark(frame, store)
     with pytest.raises(stream_cp.UserError, match='already has a column "Note"'):
         stream_cp.predict_spark(frame, store, id="order", column="Note")
+
+
+def test_spark_keeps_the_promise_for_segments(spark, run, tmp_path):
+    customers(3000, 0).to_csv(tmp_path / "rows.csv", index=False)
+    store, frame = tmp_path / "segmented", customers(60, 1)
+    run(
+        "train",
+        tmp_path / "rows.csv",
+        "--label",
+        "label",
+        "--teacher",
+        "linear",
+        "--segment",
+        "plan",
+        "--store",
+        store,
+    )
+
+    rows = stream_cp.predict_spark(spark.createDataFrame(frame), store).collect()
+
+    expected = [each.possibility for each in stream_cp.load(store).predict_many(frame)]
+    assert [row.conformal.possibility for row in rows] == expected

@@ -121,7 +121,7 @@ def test_many_small_hard_values_do_not_break_the_promise_for_the_whole():
 def test_tracking_holds_each_segment_when_the_hard_ones_change_and_a_new_value_comes(delay):
     rng, parameters = np.random.default_rng(4), SegmentParameters()
     calibrated, late, seen = fitted(*draw(rng, 1000)), [], []
-    tracked = TrackedSegments.start(calibrated, parameters)
+    tracked = TrackedSegments.start(calibrated)
     for step in range(600):
         segments, p, truth = draw(rng, 50, EFFECTS[::-1] if step > 200 else EFFECTS)
         if step > 200:
@@ -184,3 +184,22 @@ def test_ids_by_mistake_get_no_rows_and_the_table_is_bounded():
 def test_numbers_are_divided_by_value_or_by_quartile(numbers, names):
     column = np.array(numbers, float)
     assert set(value_names(column, quartiles(column))) == names
+
+
+def test_a_new_calibration_keeps_the_offsets_of_a_segment_that_it_has_too_few_rows_for():
+    rng, effects = np.random.default_rng(7), np.array([[0.0, 0.0, -2.0], [0.0, 0.0, 0.0]])
+    earlier, few = fitted(*draw(rng, 20_000, effects)), fitted(*draw(rng, 300, effects))
+    segments, p, truth = draw(rng, 30_000, effects)
+    hard = segments[:, 0] == "2"
+
+    assert (0, "2") not in few.keys
+    assert (of_truth(few, segments, p, truth) > 0.1)[hard].mean() < 0.75
+    # The other column's offsets are from about 100 rows each, which leaves a standard deviation of .03.
+    assert (of_truth(few.or_else(earlier), segments, p, truth) > 0.1)[hard].mean() > 0.9 - 3 * 0.03
+
+
+def test_tracking_starts_from_the_offsets_of_the_calibration():
+    rng = np.random.default_rng(8)
+    calibrated, new = fitted(*draw(rng, 400)), draw(rng, 1000)
+    tracked = TrackedSegments.start(calibrated).offsets(calibrated, 100, SegmentParameters())
+    assert np.array_equal(of_truth(tracked, *new), of_truth(calibrated, *new))

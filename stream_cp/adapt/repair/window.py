@@ -78,7 +78,9 @@ class Window:
         """Where in the buffer each id is."""
         self._expected = ""
         if saved and len(saved.rows.ids):
-            self._append(saved.rows._replace(segments=_or_none(saved.rows.segments, len(saved.rows.ids))))
+            self._append(
+                saved.rows._replace(segments=_or_no_columns(saved.rows.segments, len(saved.rows.ids)))
+            )
 
     def add(self, examples: Examples) -> None:
         """Appends new events, and corrects the labels of those that come again."""
@@ -188,11 +190,11 @@ class Window:
 
 def _span_of(outcomes: Outcomes) -> Span:
     calibration = np.full(len(outcomes), outcomes.source.calibration, dtype=object)
-    segments = _or_none(outcomes.segments, len(outcomes))
+    segments = _or_no_columns(outcomes.segments, len(outcomes))
     return Span._make([*(getattr(outcomes, name) for name in Span._fields[:-2]), calibration, segments])
 
 
-def _or_none(segments: np.ndarray | None, rows: int) -> np.ndarray:
+def _or_no_columns(segments: np.ndarray | None, rows: int) -> np.ndarray:
     return segments if segments is not None and segments.size else np.zeros((rows, 0), object)
 
 

@@ -29,13 +29,13 @@ export function drawClasses({ by_class = {}, rolling_by_class = {}, class_delta 
     : `${howMany} classes, the least covered first. "Low" means that the whole interval is under the target.`);
 }
 
-export function drawSegments({ segments = [], weak_segments = [], delta }) {
-  const rows = segments.map(({ column, value, rows, coverage, coverage_interval: [low, high], set_size }) =>
-    ({ name: `${column}: ${value}`, share: { value: coverage, low, high, count: rows }, set_size })).sort((a, b) => a.share.value - b.share.value);
+export function drawSegments({ segments = [], weak_segments = [] }) {
+  const rows = segments.map(({ column, value, rows, coverage, coverage_interval: [low, high], set_size, promised }) =>
+    ({ name: `${column}: ${value}`, share: { value: coverage, low, high, count: rows }, set_size, promised })).sort((a, b) => a.share.value - b.share.value);
   const floor = Math.min(0.5, ...rows.map(({ share }) => share.low));
   find("#segments div").hidden = !rows.length;
-  fill("#segments tbody", rows, () => rows.map(({ name, share, set_size }) =>
-    html("tr", {}, rowName(name), coverageCell(share, 1 - delta, floor), html("td", {}, fixed(set_size)))));
+  fill("#segments tbody", rows, () => rows.map(({ name, share, set_size, promised }) =>
+    html("tr", {}, rowName(name), coverageCell(share, promised, floor), html("td", {}, fixed(set_size)))));
   fill("#segments ul", weak_segments, () => weak_segments.map(({ description, coverage, rows, remedy }) =>
     html("li", {}, html("strong", {}, "Weak: "), html("bdi", {}, `where ${description}`), `, coverage was ${percent(coverage)} over ${plural(rows, "outcome")}. ${remedy}`)));
   write("#segments .note", rows.length ? "The least covered first. Each bar is a 95% interval."
