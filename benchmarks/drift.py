@@ -28,8 +28,6 @@ STREAMS = {
     "insects_gradual_balanced": ("label", ",", ()),
     "bank_additional_full": ("y", ";", ("duration",)),
 }
-BINNED = ("bikes", "beijing_air")
-"""Streams with a numeric target, whose quarter is taken as the class. They run only if `--stream` names them."""
 WARMUP, WINDOW = 2000, 500
 PEER_CALIBRATION = 500
 
@@ -37,10 +35,6 @@ PEER_CALIBRATION = 500
 def read(folder, name, *, shuffle):
     label, separator, dropped = STREAMS.get(name, ("label", ",", ()))
     frame = pl.read_csv(folder / f"{name}.csv.gz", separator=separator, infer_schema_length=None)
-    if name in BINNED:
-        target = frame["target"].to_numpy()
-        quarter = np.quantile(target, [0.25, 0.5, 0.75]).searchsorted(target)
-        frame = frame.drop("time", "target").with_columns(label=quarter)
     frame = frame.drop(dropped).rename({label: "label"}).with_columns(pl.col("label").cast(pl.String))
     return frame.sample(fraction=1, shuffle=True, seed=0) if shuffle else frame
 

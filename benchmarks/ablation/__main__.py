@@ -21,17 +21,16 @@ from benchmarks.ablation.streams import LATE, REAL, SIMULATED, SPARSE
 from benchmarks.ablation.variants import BAD_HOURS, CREDAL, DETECTORS, GUARDS, MECHANISMS, WHOLE
 from benchmarks.online_conformal import METHODS
 
-STREAMS = (*REAL, *LATE, *SIMULATED)
+STREAMS = (*REAL, *SIMULATED)
 PEERS, CREDAL_LABELS = "Published methods on the same scores", "Credal labels"
-PEER_STREAMS, CREDAL_STREAMS = (*list(REAL)[:4], *LATE[:4]), (*LATE[:4], *SPARSE[:4])
-"""These two comparisons use the four streams of benchmarks/drift.py."""
-VARIANTS = {"whole": WHOLE, CREDAL_LABELS: CREDAL} | MECHANISMS
+PEER_STREAMS, CREDAL_STREAMS = (*REAL, *LATE), (*LATE, *SPARSE)
+VARIANTS = {"whole": WHOLE, CREDAL_LABELS: CREDAL} | MECHANISMS | BAD_HOURS
 for _name, _guard in GUARDS.items():
     VARIANTS[f"with: {_name}"], VARIANTS[f"without: {_name}"] = _guard.variants
 HARM = {"set size": 1, "coverage error": 1, "worst window": -1, "low windows": 1}
 """For each figure, the sign of a change for the worse."""
 ERRORS = 3
-"""A change is beyond noise if it is this many standard errors. A mechanism has 68 figures, so fewer would mislead."""
+"""A change is beyond noise if it is this many standard errors. A mechanism has 36 figures, so fewer would mislead."""
 
 
 def work(folder, job):
@@ -87,12 +86,12 @@ def print_mechanisms(names, results, seeds):
 
     noises = {(stream, figure): noise(stream, figure) for stream in STREAMS for figure in HARM}
     print(
-        "\n| Without | Set size, real | Late | Simulated | Worse beyond noise | Better beyond noise |\n"
+        "\n| Without | Set size, real | Simulated | Worse beyond noise | Better beyond noise |\n"
         + "|---" * 6
         + "|"
     )
     for name in names:
-        sizes = [size_change(name, streams) for streams in (REAL, LATE, SIMULATED)]
+        sizes = [size_change(name, streams) for streams in (REAL, SIMULATED)]
         moved = {1: [], -1: []}
         for (stream, figure), errors in noises.items():
             mean = change(name, stream, figure).mean()
@@ -135,8 +134,8 @@ def print_peers(results, seeds):
 
 def print_bad_hours(results, seeds):
     print("\n| Mechanism | Stream | With it | Without it |\n" + "|---" * 4 + "|")
-    for name, streams in BAD_HOURS.items():
-        for stream in streams:
+    for name, variant in BAD_HOURS.items():
+        for stream in (streams := variant.acts_on):
             cells = [_cell([results[each, stream, seed] for seed in seeds]) for each in ("whole", name)]
             print(f"| {name if stream == streams[0] else ''} | {stream} | {' | '.join(cells)} |")
 
@@ -182,8 +181,10 @@ def main():
         for side in ("with", "without")
         for seed in seeds
     ]
-    for name, streams in BAD_HOURS.items() if bad_hours else ():
-        jobs += [(each, stream, seed) for each in ("whole", name) for stream in streams for seed in seeds]
+    for name, variant in BAD_HOURS.items() if bad_hours else ():
+        jobs += [
+            (each, stream, seed) for each in ("whole", name) for stream in variant.acts_on for seed in seeds
+        ]
     jobs += [("whole", stream, seed) for stream in PEER_STREAMS for seed in seeds if peers]
     jobs += [(n, s, seed) for n in ("whole", *credal) for s in CREDAL_STREAMS for seed in seeds if credal]
     results = measure(list(dict.fromkeys(jobs)), given.folder, given.results)

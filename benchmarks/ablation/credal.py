@@ -12,7 +12,7 @@ import numpy as np
 from stream_cp.model.network import softmax
 from stream_cp.model.schema import Rows
 from stream_cp.simulation.loop import Loop
-from stream_cp.training import fine_tune
+from stream_cp.training import adam
 from stream_cp.training.adam import Adam
 
 _EVENTS = 1000
@@ -56,19 +56,22 @@ def credal_labels():
     class CredalAdam(Adam):
         def __init__(self, network):
             super().__init__(network)
+            self._possibility = np.zeros((0, 0))
+            if not served:
+                return
             batches, possibilities = zip(*served, strict=True)
             rows = Rows(
                 *(np.concatenate([getattr(b, name) for b in batches]) for name in ("numbers", "categories"))
             )
             self._encoded, self._possibility = network.encoder(rows), np.concatenate(possibilities)
 
-        def step(self, encoded, targets, rate, *, decay=0.0):
+        def step(self, encoded, targets, rate, *, decay=0.0, added=None):
             # A network that is learning a new class has no use for labels that lack it.
             if targets.shape[1] == self._possibility.shape[1]:
                 drawn = rng.integers(len(self._encoded), size=len(encoded))
                 own = softmax(self.network().logits(self._encoded[drawn]))
                 encoded = np.vstack([encoded, self._encoded[drawn]])
                 targets = np.vstack([targets, nearest(own, self._possibility[drawn])])
-            super().step(encoded, targets, rate, decay=decay)
+            return super().step(encoded, targets, rate, decay=decay, added=added)
 
-    return (Loop, "answer", recording), (fine_tune, "Adam", CredalAdam)
+    return (Loop, "answer", recording), (adam, "Adam", CredalAdam)

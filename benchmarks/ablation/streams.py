@@ -24,8 +24,6 @@ REAL = {
     "weather": "weather",
     "insects": "insects_gradual_balanced",
     "bank": "bank_additional_full",
-    "bikes": "bikes",
-    "air": "beijing_air",
 }
 LATE = tuple(f"late {name}" for name in REAL)
 """The same, with labels 1,000 events late in place of 100."""

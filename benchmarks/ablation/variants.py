@@ -9,7 +9,6 @@ import msgspec
 
 from benchmarks.ablation.credal import credal_labels
 from benchmarks.ablation.peers import QuantileTracker, with_adwin
-from benchmarks.ablation.streams import LATE
 from stream_cp.adapt import detectors, feedback, selective_labels, stuck_labels
 from stream_cp.adapt.parameters import Parameters
 from stream_cp.adapt.repair import refresh, repairer
@@ -73,15 +72,11 @@ MECHANISMS = {
     "The debt of misses": Variant({"tracker.debt_scale": 1e12}),
     "Slower tracking under a long delay": Variant(
         {"tracker.round_trips": 0, "tracker.window_to_delay": 0},
-        acts_on=(*LATE, "late", "bursty"),
+        acts_on=("late", "bursty"),
     ),
     "All of these, for published quantile tracking": Variant(
         patches=((feedback, "Tracker", QuantileTracker),)
     ),
-    "The boost for a run of misses": Variant({"tracker.boost": 0}),
-    "Class offsets": Variant({"tracker.class_offsets.most_offset": 0}),
-    "The floor for novelty": Variant({"tracker.novelty.usual_multiple": 1e12}),
-    "Earlier rows of an absent class": Variant({"refresh.absent_rows": 0}),
     "Recalibration after an alarm": Variant(patches=((repairer, "recalibrate", lambda *_: None),)),
     "Refresh": Variant(settings=NO_REFRESH),
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
@@ -94,12 +89,16 @@ MECHANISMS = {
     "A new learner now and then": Variant(patches=_restart_only(after_alarm=True)),
 }
 BAD_HOURS = {
-    "The boost for a run of misses": ("weather", "insects", "bank", "air", "abrupt"),
-    "Class offsets": ("electricity", "insects", "air", "steady"),
-    "The floor for novelty": ("late insects", "late bank", "late bikes", "late", "bursty"),
-    "Earlier rows of an absent class": ("insects", "late insects", "abrupt"),
+    "The boost for a run of misses": Variant({"tracker.boost": 0}, acts_on=("weather", "insects", "bank")),
+    "Class offsets": Variant({"tracker.class_offsets.most_offset": 0}, acts_on=("electricity", "insects")),
+    "The floor for novelty": Variant(
+        {"tracker.novelty.usual_multiple": 1e12}, acts_on=("late insects", "late")
+    ),
+    "Earlier rows of an absent class": Variant(
+        {"refresh.absent_rows": 0}, acts_on=("insects", "late insects")
+    ),
 }
-"""These mechanisms act in a few stretches of a stream, so they are also shown stream by stream."""
+"""These mechanisms act in a few stretches of a stream, so they are shown stream by stream."""
 
 
 @dataclass(frozen=True)

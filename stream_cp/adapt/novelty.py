@@ -10,6 +10,7 @@ be. The floor therefore asks for a number of classes. It acts only if all of the
 
 import numpy as np
 from msgspec import Struct, field
+from scipy.special import chdtri
 
 from stream_cp.adapt.parameters import NoveltyParameters
 from stream_cp.maths.arrays import Floats
@@ -78,6 +79,9 @@ class Novelty(Struct):
         distance = max(float(errors.mean()) if len(errors) else 0.0, 1.0)
         self.distances.add([distance], parameters.usual_events, repeats=len(numbers))
         usual = parameters.usual_multiple * (self.distances.quantile(0.5) or 1.0)
+        # With few columns, chance alone often gives several times the median.
+        columns = max(len(errors), 1)
+        usual = max(usual, chdtri(columns, parameters.chance) / columns)
         self.strength = float(np.clip(np.log(distance / usual), 0, 1))
 
         kept = [self.scores] if self.scores.shape[1] == scores.shape[1] else []

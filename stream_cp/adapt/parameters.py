@@ -33,6 +33,8 @@ class NoveltyParameters(Struct, frozen=True):
     """The memory of the usual distance. A change that lasts for about .7 of this becomes usual, labelled or not."""
     usual_multiple: float = 2.5
     """The floor begins at this multiple of the median distance, and has its full strength at e times as far."""
+    chance: float = 1e-6
+    """It also begins no nearer than a steady stream gets in this share of its batches."""
     score_errors: float = 3.0
     """The standard errors by which the mean of some class's score, or of the best score, must have moved too."""
     late_labels: int = 500

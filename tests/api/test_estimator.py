@@ -149,7 +149,7 @@ def test_a_fitted_teacher_gets_categories_as_it_learnt_them(tmp_path, kind, valu
 def test_fit_warns_of_a_suspect_column_without_naming_flags(column, warning):
     X, y = blobs(300)
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(odd=column(y))
-    with pytest.warns(UserWarning, match=f'^column "odd" {warning}.* leave it out of X$'):
+    with pytest.warns(UserWarning, match=f'^column "odd" {warning}.* leave it out of X(;[^-]*)?$'):
         exact().fit(frame, y)
 
 

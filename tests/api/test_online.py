@@ -71,7 +71,9 @@ def comparable(answers):
 
 
 def figures(status):
-    return {name: value for name, value in status.items() if name not in ("model", "by_model")}
+    return {
+        name: value for name, value in status.items() if name not in ("model", "by_model", "events_by_model")
+    }
 
 
 @cache

@@ -39,7 +39,8 @@ def test_the_monitors_metrics_are_its_status(watched):
 
 def test_only_the_least_covered_classes_get_a_series(watched):
     status = replace(watched[0], by_class={str(n): Share.of(n / 1000, 10) for n in range(1000)})
-    assert by_label(scraped(status), "class").keys() == set(map(str, range(MOST_CLASSES)))
+    samples = [each for each in scraped(status) if each.name == "stream_cp_class_coverage_ratio"]
+    assert by_label(samples, "class").keys() == set(map(str, range(MOST_CLASSES)))
 
 
 def test_what_is_not_known_is_absent_rather_than_zero(watched):

@@ -102,6 +102,13 @@ def test_each_services_alerts_reach_the_webhook_and_its_url_reaches_no_log(stack
     assert not any(SECRET in stack.log(name) for name in SERVICES)
 
 
+ONLY_FROM_SERVE = {
+    f"stream_cp_{name}"
+    for name in ("reporting", "reported_total", "unreported_total", "http_responses_total")
+}
+"""The stack has no HTTP scorer, so tests/serving checks these."""
+
+
 @pytest.mark.parametrize("service", SERVICES)
 def test_metrics_follow_the_conventions_of_prometheus(stack, service):
     metrics = get(stack.ports[service], "/metrics")
@@ -116,12 +123,12 @@ def test_metrics_follow_the_conventions_of_prometheus(stack, service):
 
 def test_the_manual_lists_just_the_metrics_that_are_exported(stack):
     exported = metric_names("".join(get(port, "/metrics") for port in stack.ports.values()))
-    assert metric_names((ROOT / "docs/observability.md").read_text()) == exported
+    assert metric_names((ROOT / "docs/observability.md").read_text()) == exported | ONLY_FROM_SERVE
 
 
 def test_prometheus_has_data_for_every_rule_and_every_panel(prometheus):
     panels = [q.replace("$pipeline", "stream-cp").replace("$__rate_interval", "1m") for q in panel_queries()]
-    for query in (*panels, *metric_names(RULES.read_text())):
+    for query in (*panels, *metric_names(RULES.read_text()) - ONLY_FROM_SERVE):
         until(lambda query=query: prometheus("query", query=query)["result"], query, 60)
     for counter in ("events", "observations", "labels", "outcomes"):
         (series,) = prometheus("query", query=f"stream_cp_{counter}_total")["result"]

@@ -14,6 +14,10 @@ def test_in_transactions_nothing_is_lost_or_doubled(client, faults):
 
 
 def test_without_transactions_the_same_audit_finds_doubles_but_no_loss():
-    broken = chaos.run("confluent", "at-least-once", events=20_000, faults=4, brokers=1)
-    assert broken["events answered twice"] > 0
-    assert broken["events lost"] == 0
+    # An event is doubled only if a scorer dies between an answer and its commit, which a run may miss by chance.
+    for _ in range(4):
+        broken = chaos.run("confluent", "at-least-once", events=20_000, faults=4, brokers=1)
+        assert broken["events lost"] == 0
+        if broken["events answered twice"]:
+            return
+    pytest.fail("the audit found no event that was answered twice")

@@ -156,5 +156,7 @@ def test_waiting_requests_share_one_model_call_and_too_many_are_refused(tmp_path
             await asyncio.sleep(0)
         return refused.value.status, lone.done()
 
-    assert asyncio.run(requests()) == (429, True)
+    # In a thread of its own, as a browser test leaves an event loop running in this one.
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, requests()).result() == (429, True)
     assert [len(response.observations) for response in reported] == [10, 1]

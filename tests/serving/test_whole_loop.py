@@ -113,12 +113,11 @@ def test_coverage_holds_on_a_real_drifting_stream(tmp_path, shared_data):
     store, table = Store(str(tmp_path / "store")), read_table(path)[2000:]
     schema = store.choose(None).model.schema
     events, labels = events_and_labels(pets.Labelled(schema, table.rows(schema), table.texts("label")))
-    with served(tmp_path) as client:
+    with served(tmp_path, "--p-values") as client:
         answers = []
         for start in range(0, len(events), 50):
             answers += client.post("predict", events[start : start + 50])
             client.post("labels", labels[max(start - 100, 0) : max(start - 50, 0)])
-    coverage = np.mean(
-        [label["label"] in answer["set"] for label, answer in zip(labels, answers, strict=True)]
-    )
-    assert abs(coverage - 0.9) < 0.01
+    # This is raw coverage, which is what the tracker holds. The sets also hold the top class, and so cover more.
+    p = [answer["p_values"].get(label["label"], 0) for label, answer in zip(labels, answers, strict=True)]
+    assert abs(np.mean(np.array(p) > 0.1) - 0.9) < 0.01
