@@ -76,7 +76,7 @@ def print_mechanisms(names, results, seeds):
 
     print(
         "| Stream | Coverage error | Set size | Worst window | Low windows | New models |\n"
-        + "|---" * 6
+        + "|---" * 5
         + "|"
     )
     for stream in STREAMS:
