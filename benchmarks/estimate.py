@@ -60,9 +60,7 @@ print(json.dumps(found["accuracy", "value"].tolist()))
 
 def by_nannyml(python, model, calibration, later):
     with tempfile.TemporaryDirectory() as folder:
-        reference, chances = (
-            model.student.probabilities(each.rows).astype(float) for each in (calibration, later)
-        )
+        reference, chances = (model.student.predict(each.rows).astype(float) for each in (calibration, later))
         truth = class_indices(calibration.labels, model.classes)
         np.savez(path := Path(folder, "rows.npz"), reference=reference, truth=truth, later=chances)
         # This keeps NannyML from reporting its use to its makers.

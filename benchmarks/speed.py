@@ -46,6 +46,8 @@ TARGETS = (
     ("shadow-other-features", "fewer-features", 0.7),
     ("segments", "confluent", 0.9),
     ("segments-kafka-python", "kafka-python", 0.9),
+    ("regression", "confluent", 0.8),
+    ("regression-kafka-python", "kafka-python", 0.8),
     ("linear-network", "linear-exact", 1 / 1.2),
     ("debezium", "confluent", 0.5),
     ("debezium-schema", "confluent", 0.5),
@@ -95,6 +97,8 @@ def contenders(digits, wide, changes, wrapped, quix_python):
         ),
         "segments": digits.scorer(*CONFLUENT, live=with_segments, teacher="forest"),
         "segments-kafka-python": digits.scorer(live=with_segments, teacher="forest"),
+        "regression": digits.scorer(*CONFLUENT, "--threshold", 5, task="regression", teacher="forest"),
+        "regression-kafka-python": digits.scorer("--threshold", 5, task="regression", teacher="forest"),
         "linear-network": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear"),
         "linear-exact": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear", student="exact"),
     }

@@ -34,7 +34,7 @@ EVENTS, WARM_UP = 200_000, 20_000
 STAGES = {
     "Taking events from the client": [(KafkaMember, "poll")],
     "Decoding and checking JSON": [(EventReader, "read")],
-    "The network": [(Network, "probabilities")],
+    "The network": [(Network, "predict")],
     "Scores, p-values and decisions": [(Predictor, "__call__")],
     "Writing predictions": [(Scorer, "handle")],
     "Writing observations": [(LineupAnswers, "observations"), (Scorer, "_observations")],

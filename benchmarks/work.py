@@ -90,7 +90,14 @@ class Work:
 
     @cache  # noqa: B019
     def trained(self, **recipe):
-        return train(self.draw(self.rows, 0), Recipe(**recipe), Policy(), thorough=True)
+        data = self.draw(self.rows, 0)
+        if recipe.get("task") == "regression":
+            # A little noise keeps the labels from being whole, whose bounds are shorter to write.
+            labels = data.labels.astype(float) + np.random.default_rng(0).normal(0, 0.1, len(data))
+            data = Labelled(
+                Schema(data.schema.features, task="regression"), data.rows, labels.astype(str).astype(object)
+            )
+        return train(data, Recipe(**recipe), Policy(), thorough=True)
 
     def stock(self, url, **recipe):
         store, made = Store(str(url)), self.trained(**recipe)

@@ -7,7 +7,10 @@ from stream_cp.errors import UserError
 
 _HOMES = {
     "ConformalClassifier": "api.estimator",
+    "ConformalRegressor": "api.regressor",
+    "IntervalPrediction": "messages.intervals",
     "OnlineConformalClassifier": "api.online",
+    "OnlineConformalRegressor": "api.online",
     "Prediction": "messages.predictions",
     "connect": "api.connected",
     "load": "api.loaded",
@@ -32,8 +35,10 @@ if TYPE_CHECKING:
     from stream_cp.api.estimator import ConformalClassifier
     from stream_cp.api.frame_replay import replay
     from stream_cp.api.loaded import load
-    from stream_cp.api.online import OnlineConformalClassifier
+    from stream_cp.api.online import OnlineConformalClassifier, OnlineConformalRegressor
+    from stream_cp.api.regressor import ConformalRegressor
     from stream_cp.api.spark import predict_spark
+    from stream_cp.messages.intervals import IntervalPrediction
     from stream_cp.messages.predictions import Prediction
 else:
     # Each name is imported on first use, so that the command line and the scorer start without scikit-learn.
@@ -49,7 +54,10 @@ else:
 
 __all__ = [
     "ConformalClassifier",
+    "ConformalRegressor",
+    "IntervalPrediction",
     "OnlineConformalClassifier",
+    "OnlineConformalRegressor",
     "Prediction",
     "UserError",
     "belief",

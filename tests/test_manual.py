@@ -80,6 +80,14 @@ def test_the_guide_to_serving_runs(tmp_path):
     assert 'The label is "7"' in out
 
 
+def test_the_guide_to_regression_runs(tmp_path):
+    program("curl")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    out = run_page("regression.md", tmp_path, no_proxy="localhost")
+    assert re.search(r'{"id":"e1",.*"cuts":.*"decision":"above"}', out)
+    assert re.search(r"New models: .*by refresh", out)
+
+
 @pytest.mark.kafka
 def test_the_tutorial_runs(kafka, tmp_path):
     out = run_page(

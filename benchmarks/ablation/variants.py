@@ -82,7 +82,10 @@ MECHANISMS = {
     "Follow-up rounds": Variant({"refresh.follow_up_rounds": 0}),
     "Short rounds and spans, for a sudden change": Variant({"refresh.fast_rounds": 0, "refresh.spans": (8,)}),
     "Input noise and label smoothing": Variant(
-        patches=((fine_tune, "_NOISE", 0.0), (fine_tune, "_SMOOTHING", 0.0))
+        patches=(
+            (fine_tune, "_OF_CLASSES", fine_tune._OF_CLASSES._replace(noise=0.0)),
+            (fine_tune, "_SMOOTHING", 0.0),
+        )
     ),
     "The shorter of two memories": Variant(patches=((fine_tune, "_MEAN_AGES", fine_tune._MEAN_AGES[1:]),)),
     "A new learner after an alarm": Variant(patches=_restart_only(after_alarm=False)),

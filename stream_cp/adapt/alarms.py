@@ -74,7 +74,7 @@ class CalibrationMonitor(Struct):
             self.new_classes,
             self.coverage,
             self.segments,
-            self.classes,
+            *([self.classes] if outcomes.source.task == "classification" else []),
             self.sizes,
         )
         for detector in detectors:

@@ -10,6 +10,7 @@ from collections import Counter
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 from scipy.optimize import isotonic_regression
 
 from stream_cp.adapt.task import Task
@@ -91,8 +92,8 @@ class BeforeLabels(Struct):
     reference: Reference | None = None
     same_policy: bool = True
     estimator: Estimator | None = None
-    latest: np.ndarray = field(default_factory=lambda: np.zeros((0, 5), np.float32))
-    """For each of the latest events: set size, review, credibility, and the estimates of coverage and accuracy."""
+    latest: np.ndarray = field(default_factory=lambda: np.zeros((0, 6)))
+    """For the latest events: size, review, credibility, point, and the estimates of coverage and accuracy."""
     top: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
     classes: tuple[str, ...] = ()
 
@@ -101,17 +102,21 @@ class BeforeLabels(Struct):
     ) -> None:
         events, source = observations[-window:], observations.source
         if reference and reference != self.reference:
-            self.reference, self.estimator = reference, Estimator.start(reference)
+            self.reference, self.estimator = (
+                reference,
+                Estimator.start(reference) if reference.scores else None,
+            )
         if source.classes != self.classes:
             self.classes, self.latest, self.top = source.classes, self.latest[:0], self.top[:0]
         self.same_policy = self.reference is None or self.reference.policy == source.policy
         # Tracking raises the p-values when the model does badly, so credibility is read from the calibration alone.
-        sets, credibility = task.sets(events), events.calibrated.max(axis=1) / P_UNITS
+        credibility = events.calibrated.max(axis=1) / P_UNITS
         estimates = np.full((len(events), 2), np.nan)
         if self.estimator:
-            estimates = self.estimator.estimate(score_bins(events.scores), sets, events.top)
-        new = np.column_stack([sets.sum(axis=1), task.reviewed(events), credibility, estimates])
-        self.latest = np.concatenate([self.latest, new], dtype=np.float32)[-window:]
+            estimates = self.estimator.estimate(score_bins(events.scores), task.sets(events), events.top)
+        points = events.intervals.points if events.intervals else np.full(len(events), np.nan)
+        new = np.column_stack([task.sizes(events), task.reviewed(events), credibility, points, estimates])
+        self.latest = np.concatenate([self.latest, new])[-window:]
         self.top = np.concatenate([self.top, events.top], dtype=np.int16)[-window:]
 
     def learn(self, observations: Observations, outcomes: Outcomes, task: Task) -> None:
@@ -125,15 +130,18 @@ class BeforeLabels(Struct):
     def figures(self) -> RecentAnswers | None:
         if not (count := len(self.latest)):
             return None
-        size, reviewed, credibility, *estimates = self.latest.mean(axis=0, dtype=float).tolist()
+        size, reviewed, credibility, point, *estimates = self.latest.mean(axis=0, dtype=float).tolist()
         predicted = {
             self.classes[top]: seen / count for top, seen in Counter(self.top.tolist()).most_common()
         }
         training, estimate = self.reference.profile if self.reference else None, None
         if training and not self.same_policy:
-            training = Profile(training.events, None, None, training.credibility, training.predicted)
+            training = replace(training, set_size=None, review_rate=None)
         if self.estimator and not np.isnan(estimates).any():
             shown = zip(estimates, self.estimator.trusted, strict=True)
             coverage, accuracy = (value if trusted else None for value, trusted in shown)
             estimate = Estimate(coverage, accuracy, self.estimator.checks >= _FEWEST_CHECKS)
-        return RecentAnswers(Profile(count, size, reviewed, credibility, predicted), training, estimate)
+        now = Profile(count, size, reviewed, credibility, predicted)
+        if not np.isnan(point):
+            now = replace(now, predicted={}, prediction=point)
+        return RecentAnswers(now, training, estimate)

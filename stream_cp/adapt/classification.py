@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cp.adapt.task import Groups, ModelInfo
-from stream_cp.maths.arrays import Bools, Texts
+from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.maths.conformal import P_UNITS
 from stream_cp.maths.scores import SCORE_LIMIT
 from stream_cp.model.decider import Decider
@@ -17,6 +17,9 @@ _QUARTERS = tuple(f"events with credibility {low:.2f} to {low + 0.25:.2f}" for l
 class Classification:
     def __init__(self, source: Source) -> None:
         self._decider = Decider(source.policy, source.classes)
+
+    def usable(self, labels: Texts) -> Bools:
+        return np.ones(len(labels), bool)
 
     def judge(self, observations: Observations, labels: Texts) -> Outcomes:
         decider = self._decider
@@ -57,6 +60,9 @@ class Classification:
         truth = outcomes.truth
         return Groups(model.tracked_groups, truth if model.calibration.mondrian else np.minimum(truth, 0))
 
+    def with_calibrated(self, outcomes: Outcomes, model: ModelInfo) -> Outcomes:
+        return outcomes
+
     def prediction_groups(self, observations: Observations) -> dict[str, Groups]:
         credibility = observations.p[np.arange(len(observations)), observations.top]
         decisions = ("abstentions", *(f'decisions for "{act}"' for act in self._decider.acts))
@@ -67,6 +73,9 @@ class Classification:
 
     def sets(self, observations: Observations) -> Bools:
         return self._decider.possibility(observations.top, observations.p / P_UNITS) > self._decider.deltas
+
+    def sizes(self, observations: Observations) -> Floats:
+        return np.asarray(self.sets(observations).sum(axis=1))
 
     def reviewed(self, observations: Observations) -> Bools:
         return self._decider.reviewed(observations.decision)

@@ -18,6 +18,7 @@ from stream_cp.maths.arrays import Floats
 from stream_cp.maths.conformal import wilson_interval
 from stream_cp.model.columns import Batch
 from stream_cp.model.observations import Observations, Outcomes
+from stream_cp.model.target import Target
 
 _MEASURES = {"coverage": "covered", "set_size": "size", "review_rate": "reviewed", "cost": "cost"}
 _WORST_CLASSES = 5
@@ -39,14 +40,30 @@ class Side(Batch, frozen=True):
     size: np.ndarray
     reviewed: np.ndarray
     cost: np.ndarray
+    target: Target | None = None
+    """With one, the scores are knots."""
 
     @classmethod
     def of(cls, observations: Observations, outcomes: Outcomes) -> Self:
         classes, policy = outcomes.source.classes, outcomes.source.policy
         deltas = policy.deltas(classes, unknown=True)
-        measures = (getattr(outcomes, name) for name in _MEASURES.values())
+        covered, size, reviewed, cost = (getattr(outcomes, name) for name in _MEASURES.values())
         truth = outcomes.truth
-        return cls(classes, observations.scores, outcomes.labels, truth >= 0, 1 - deltas[truth], *measures)
+        scores, target = (
+            (each.knots, each.target) if (each := observations.intervals) else (observations.scores, None)
+        )
+        return cls(
+            classes,
+            scores,
+            outcomes.labels,
+            truth >= 0,
+            1 - deltas[truth],
+            covered,
+            size,
+            reviewed,
+            cost,
+            target,
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -88,7 +105,7 @@ class Sums(Struct):
     squares: float = 0.0
     """Of each round's summed difference, divided by its count."""
     unit: float = 1.0
-    """By how much one event can differ. For a cost, it is the largest that has been seen."""
+    """By how much one event can differ. For a cost it is the largest that has been seen, and for a width the mean."""
 
     def add(self, count: int, first: float, second: float, variance: float) -> None:
         self.count, self.first, self.second = self.count + count, self.first + first, self.second + second
@@ -139,6 +156,8 @@ class Evidence(Struct):
     by_class: dict[str, Sums] = {}
     harmed: dict[str, list[int]] = {}
     """For a class, the rounds in which the gate found that the first model harmed it, and that the second did."""
+    widths: bool = False
+    """Whether the sizes are the widths of intervals."""
 
     @property
     def rows(self) -> int:
@@ -153,16 +172,21 @@ class Evidence(Struct):
         for name, column in (_MEASURES | {"known": "known", "promised": "promised"}).items():
             self.sums.setdefault(name, Sums()).add_pairs(getattr(first, column), getattr(second, column))
         labels = np.where(first.known, first.labels, second.labels)
-        for name in dict.fromkeys(labels[first.known | second.known].tolist()):
+        self.widths = bool(first.target)
+        for name in () if self.widths else dict.fromkeys(labels[first.known | second.known].tolist()):
             own = labels == name
             self.by_class.setdefault(name, Sums()).add_pairs(first.covered[own], second.covered[own])
         costs = np.abs(np.concatenate([first.cost, second.cost]))
         cost = self.sums["cost"]
         cost.unit = float(np.nanmax(costs, initial=cost.unit if cost.rounds > 1 else 0.0))
-        measured = gate.measure(*(Scores(side.classes, side.scores, side.labels) for side in (first, second)))
+        measured = gate.measure(
+            *(Scores(side.classes, side.scores, side.labels, side.target) for side in (first, second))
+        )
         count, (size, other_size) = len(first), measured.sizes
         matched = self.sums.setdefault("matched", Sums())
         matched.add(count, count * size, count * other_size, (count * measured.error) ** 2)
+        if self.widths:
+            matched.unit = self.sums["set_size"].unit = matched.first / matched.count
         for side, harmed in enumerate(measured.harmed):
             if harmed is not None:
                 self.harmed.setdefault(harmed, [0, 0])[side] += 1
@@ -177,7 +201,7 @@ class Evidence(Struct):
     ) -> Comparison:
         """Each interval reaches `z` standard errors. `on_trial` means that the second model is a candidate."""
         found = {name: sums.difference(z) for name, sums in self.sums.items() if sums.count}
-        reasons = _reasons(found, names, z, parameters, on_trial=on_trial)
+        reasons = _reasons(found, names, z, parameters, on_trial=on_trial, widths=self.widths)
         reasons = [reason for reason in reasons if reason.decisive] or reasons
         better = None
         if on_trial and self.rounds < parameters.fewest_rounds:
@@ -225,6 +249,7 @@ def _reasons(
     parameters: ComparisonParameters,
     *,
     on_trial: bool,
+    widths: bool,
 ) -> list[_Reason]:
     """What clearly speaks against either model."""
     reasons, matched, coverage, promised = [], found["matched"], found["coverage"], found["promised"]
@@ -233,8 +258,13 @@ def _reasons(
         smaller, known = _other(larger), found["known"]
         # No threshold brings a model that lacks many labels' classes to its promise, so small sets prove nothing.
         if known.of(smaller) >= min(promised.of(smaller), known.of(larger)):
-            sizes = f"{matched.of(larger):.3f} classes against {matched.of(smaller):.3f}"
-            reasons.append(_Reason(larger, f"at matched coverage, the sets of {names[larger]} hold {sizes}"))
+            name, own, other = names[larger], matched.of(larger), matched.of(smaller)
+            said = (
+                f"the intervals of {name} are {own:.4g} wide against {other:.4g}"
+                if widths
+                else f"the sets of {name} hold {own:.3f} classes against {other:.3f}"
+            )
+            reasons.append(_Reason(larger, f"at matched coverage, {said}"))
     if (higher := coverage.clearly_higher(parameters.least_gain)) is not None:
         lower = _other(higher)
         said = f"{names[lower]} covers {coverage.of(lower):.1%} against {coverage.of(higher):.1%}"
@@ -246,7 +276,12 @@ def _reasons(
             decisive = on_trial and lower == SECOND
             reasons.append(_Reason(lower, f"{said}, where {promised.of(lower):.1%} is promised", decisive))
         elif larger is None and found["set_size"].of(lower) >= found["set_size"].of(higher):
-            reasons.append(_Reason(lower, f"{said}, with sets that are no smaller"))
+            reasons.append(
+                _Reason(
+                    lower,
+                    f"{said}, with {'intervals that are no narrower' if widths else 'sets that are no smaller'}",
+                )
+            )
     return reasons
 
 

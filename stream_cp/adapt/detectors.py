@@ -208,11 +208,11 @@ class ClassCoverageDetector(Struct):
 
 
 class SetSizeDetector(Struct):
-    """Bets that the emitted sets are larger than they were over the calibration's first labels."""
+    """Bets that the emitted sets are larger, or the intervals wider, than over the calibration's first labels."""
 
     kind: ClassVar[str] = "set-size"
     evidence: np.ndarray
-    sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))
+    sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     usual: float = 0.0
     limit: float = 0.0
     """The largest mean size that is no cause for alarm. It is 0 until the first labels have come."""
@@ -222,24 +222,27 @@ class SetSizeDetector(Struct):
         return cls(np.full(len(parameters.size_stakes), NO_EVIDENCE))
 
     def update(self, batch: Outcomes, baseline: Baseline) -> Finding | None:
-        parameters = baseline.parameters
-        self.sizes = np.concatenate([self.sizes, batch.raw_size], dtype=np.int16)[-parameters.history :]
+        parameters, widths = baseline.parameters, batch.source.task == "regression"
+        self.sizes = np.concatenate([self.sizes, batch.raw_size], dtype=np.float32)[-parameters.history :]
         if not self.limit:
             if len(self.sizes) >= parameters.reference_labels:
-                self.usual, (added, factor) = float(self.sizes.mean()), parameters.size_tolerance
-                at_most = self.usual + 3 * float(self.sizes.std()) / len(self.sizes) ** 0.5
-                self.limit = 1 + added + factor * max(at_most - 1, 0)
+                self.usual, (added, factor) = float(self.sizes.mean(dtype=float)), parameters.size_tolerance
+                at_most = self.usual + 3 * float(self.sizes.std(dtype=float)) / len(self.sizes) ** 0.5
+                # A set has at least one class, and an interval may have no width at all.
+                self.limit = factor * at_most if widths else 1 + added + factor * max(at_most - 1, 0)
             return None
         self.evidence = accumulate(self.evidence, self._returns(batch.raw_size, parameters))[-1]
         if self.evidence.max() < baseline.evidence_needed(self.kind, len(self.evidence)):
             return None
         count = onset(self._returns(self.sizes, parameters)[:, self.evidence.argmax()])
         self.evidence = np.full_like(self.evidence, NO_EVIDENCE)
-        seen = f"sets held {self.sizes[-count:].mean():.2f} classes on average over the last {count} labels"
-        return Finding(seen, f"about {self.usual:.2f}", count)
+        size = self.sizes[-count:].mean()
+        seen = f"intervals were {size:.4g} wide" if widths else f"sets held {size:.2f} classes"
+        usual = format(self.usual, ".4g" if widths else ".2f")
+        return Finding(f"{seen} on average over the last {count} labels", f"about {usual}", count)
 
-    def _returns(self, sizes: Ints, parameters: DetectorParameters) -> Floats:
-        return np.asarray(np.log1p(np.outer(sizes / self.limit - 1, parameters.size_stakes)))
+    def _returns(self, sizes: Floats, parameters: DetectorParameters) -> Floats:
+        return np.asarray(np.log1p(np.outer(sizes.astype(float) / self.limit - 1, parameters.size_stakes)))
 
 
 class NewClassDetector(Struct):

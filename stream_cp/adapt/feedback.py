@@ -98,7 +98,8 @@ class Feedback:
             return []
         if self._settings.track:
             self.tracker.learn(outcomes, task.tracked_groups(outcomes, known.model), known.model)
-        return self._state.calibrations[outcomes.source.calibration].learn(outcomes, known.baseline)
+        monitor = self._state.calibrations[outcomes.source.calibration]
+        return monitor.learn(task.with_calibrated(outcomes, known.model), known.baseline)
 
     def thresholds(self) -> tuple[Thresholds, ...]:
         """The thresholds that predictors should use now."""

@@ -1,7 +1,8 @@
 """The gate: the only test of whether one model is better than another.
 
-It compares the size of two models' sets on the same labelled rows. Each model gets the thresholds that would cover
-those very rows, so the two have the same coverage, and neither's calibration counts for or against it.
+It compares the size of two models' sets, or the width of their intervals, on the same labelled rows. Each model gets
+the thresholds that would cover those very rows, so the two have the same coverage, and neither's calibration counts
+for or against it.
 """
 
 from collections.abc import Sequence
@@ -12,36 +13,46 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec import Struct
 
+from stream_cp.adapt.matched_intervals import MatchedIntervals
 from stream_cp.adapt.parameters import GateParameters
 from stream_cp.maths.arrays import Bools, Floats, Ints
+from stream_cp.maths.intervals import Knots
 from stream_cp.model.model import Model
+from stream_cp.model.regression import RegressionModel
 from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.target import Target, as_numbers
 from stream_cp.settings.policy import Policy
 
 
 class Scores(Struct, frozen=True):
-    """A model's score for every class of some labelled rows."""
+    """A model's score for every class of some labelled rows. With a target, they are its knots."""
 
     classes: tuple[str, ...]
     scores: np.ndarray
     labels: np.ndarray
+    target: Target | None = None
 
     @classmethod
     def of(cls, model: Model, data: Labelled, rng: np.random.Generator) -> Self:
+        if isinstance(model, RegressionModel):
+            return cls(model.classes, model.student.predict(data.rows), data.labels, model.target)
         draws = rng.random(len(data)) if model.score.randomised else None
-        scores = model.score.of_classes(model.student.probabilities(data.rows), draws)
+        scores = model.score.of_classes(model.student.predict(data.rows), draws)
         return cls(model.classes, scores, data.labels)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         scores, labels = zip(*((part.scores, part.labels) for part in parts), strict=True)
-        return cls(parts[0].classes, np.concatenate(scores), np.concatenate(labels))
+        return cls(parts[0].classes, np.concatenate(scores), np.concatenate(labels), parts[-1].target)
 
     def only(self, rows: Bools) -> Self:
-        return type(self)(self.classes, self.scores[rows], self.labels[rows])
+        return type(self)(self.classes, self.scores[rows], self.labels[rows], self.target)
 
     def of_truth(self) -> tuple[Ints, Floats]:
         """Each label's index and score. No threshold covers a class that the model does not know."""
+        if self.target:
+            values = as_numbers(self.labels)
+            return np.zeros(len(values), np.intp), self.target.scores(Knots(self.scores), values)
         truth = class_indices(self.labels, self.classes)
         return truth, np.where(truth < 0, np.inf, self.scores[np.arange(len(truth)), truth])
 
@@ -64,6 +75,8 @@ class Verdict(NamedTuple):
     """The rows hold a class that the candidate knows and its rival does not."""
     harmed: str | None
     """A class that the candidate clearly fails, and that its rival serves better."""
+    widths: bool = False
+    """Whether the sizes are the widths of intervals."""
 
     @property
     def sizes(self) -> dict[str, float]:
@@ -71,6 +84,8 @@ class Verdict(NamedTuple):
         return {"set_size": self.size, "parent_set_size": self.rival_size}
 
     def __str__(self) -> str:
+        if self.widths:
+            return f"a mean width of {self.size:.4g} against {self.rival_size:.4g}, at matched coverage"
         said = f"{self.size:.2f} classes a set against {self.rival_size:.2f}, at matched coverage"
         if self.harmed:
             return f'{said}, but it failed the class "{self.harmed}"'
@@ -115,7 +130,9 @@ class Gate:
             passed = -gain <= allowed or -gain <= allowed + errors * self._error(new, old)
         else:
             passed = gain > parameters.least_gain * rival_size and gain > errors * self._error(new, old)
-        return Verdict(passed and harmed is None, size, rival_size, knows_more, harmed)
+        return Verdict(
+            passed and harmed is None, size, rival_size, knows_more, harmed, bool(candidate.target)
+        )
 
     def measure(self, first: Scores, second: Scores) -> Measurement:
         """The same comparison as `judge` makes, for a caller that adds up the evidence of several sets of rows."""
@@ -132,26 +149,31 @@ class Gate:
         matched = self._matched(scores, levels=(1,))
         return matched.size(np.arange(len(scores.labels)))
 
-    def _paired(self, first: Scores, second: Scores) -> "tuple[_Matched, _Matched] | None":
+    def _paired(self, first: Scores, second: Scores) -> "tuple[_Sizes, _Sizes] | None":
         # No threshold covers a class that neither model knows, so such rows would give both of them full sets.
         known = (first.of_truth()[0] >= 0) | (second.of_truth()[0] >= 0)
         return (self._matched(first.only(known)), self._matched(second.only(known))) if known.any() else None
 
-    def _matched(self, scores: Scores, levels: Sequence[float] = ()) -> "_Matched":
+    def _matched(self, scores: Scores, levels: Sequence[float] = ()) -> "_Sizes":
+        if scores.target:
+            deltas = [self.policy.delta * level for level in levels or self.parameters.levels]
+            return MatchedIntervals(scores.target, scores.scores, scores.of_truth()[1], deltas)
         return _Matched(
             scores, self.policy.deltas(scores.classes), levels or self.parameters.levels, self.mondrian
         )
 
-    def _error(self, new: "_Matched", old: "_Matched") -> float:
+    def _error(self, new: "_Sizes", old: "_Sizes") -> float:
         """The standard error of the difference in size, by a paired bootstrap that draws the thresholds again too."""
         samples = self.rng.integers(len(new.truth), size=(self.parameters.resamples, len(new.truth)))
         return float(np.std([new.size(sample) - old.size(sample) for sample in samples], ddof=1))
 
-    def _harmed(self, new: "_Matched", old: "_Matched") -> str | None:
+    def _harmed(self, new: "_Sizes", old: "_Sizes") -> str | None:
         """A class that the candidate fails, and that its rival serves clearly better with sets of the same size.
 
         The sizes are made equal because a weak model covers a hard class merely by having large sets.
         """
+        if isinstance(new, MatchedIntervals) or isinstance(old, MatchedIntervals):
+            return None
         parameters, sets, rival_sets = self.parameters, new.sets(), old.sets()
         smaller, larger = sorted((int(sets.sum()), int(rival_sets.sum())))
 
@@ -210,3 +232,6 @@ class _Matched:
         ordered = np.append(self._true_scores[sample], 0.0)
         misses = np.minimum(np.outer(levels, self._group_deltas) * counts, counts - 1).astype(np.intp)
         return ordered[np.where(counts > 0, counts.cumsum() - 1 - misses, -1)]
+
+
+_Sizes = _Matched | MatchedIntervals

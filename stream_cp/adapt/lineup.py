@@ -16,8 +16,10 @@ from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.model.decider import Verdicts
 from stream_cp.model.draws import Salt, uniform
+from stream_cp.model.intervals import Intervals
 from stream_cp.model.model import Scored
 from stream_cp.model.observations import CandidateAnswers, Observations
+from stream_cp.model.regression import RegressionModel
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.trial import Trial
 
@@ -55,6 +57,22 @@ class CandidateResult(NamedTuple):
             scored=self._spread(np.ones(len(self.places), bool), events),
             answered=self._spread(self.chosen, events),
             segments=None if segments is None else self._spread(segments, events),
+            intervals=self._spread_intervals(events),
+        )
+
+    def _spread_intervals(self, events: int) -> Intervals | None:
+        if not isinstance(model := self.candidate.predictor.model, RegressionModel):
+            return None
+        if own := self.answers and self.answers.intervals:
+            return replace(
+                own, knots=self._spread(own.knots, events), thresholds=self._spread(own.thresholds, events)
+            )
+        levels = self.candidate.predictor.levels
+        return Intervals(
+            model.target,
+            levels,
+            np.zeros((events, model.outputs)),
+            np.zeros((events, len(levels)), np.float32),
         )
 
     def _no_answers(self) -> Answers:

@@ -11,10 +11,10 @@ from msgspec import Struct, field
 from stream_cp.adapt import wording
 from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.before_labels import BeforeLabels
-from stream_cp.adapt.classification import Classification
 from stream_cp.adapt.feedback import Feedback, FeedbackState, FindModel
 from stream_cp.adapt.handover import Alarm, Control, Examples
 from stream_cp.adapt.parameters import Parameters
+from stream_cp.adapt.regression import task_of
 from stream_cp.adapt.review_budget import ReviewBudget
 from stream_cp.adapt.segment_statistics import SegmentStatistics
 from stream_cp.adapt.selective_labels import SelectiveLabels
@@ -30,6 +30,7 @@ from stream_cp.maths.conformal import Share
 from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.model.schema import Schema
 from stream_cp.model.trial import Trial
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.tracking import Tracking
 
 _UNKNOWN_CLASSES_CHECKED = 20
@@ -74,7 +75,7 @@ class Monitor:
         tracking: Tracking = Tracking(),
         parameters: Parameters = Parameters(),
         *,
-        task_of: Callable[[Source], Task] = Classification,
+        task_of: Callable[[Source], Task] = task_of,
         own_scorer: bool = False,
     ) -> None:
         self._state, self._join, self._settings, self._tracking = state, join, join.settings, tracking
@@ -130,6 +131,8 @@ class Monitor:
         state, statistics, latest = self._state, self._statistics, self._state.latest
         return Status(
             model=latest.model if latest else None,
+            task=latest.task if latest else None,
+            threshold=latest.policy.threshold if latest else None,
             delta=latest.policy.delta if latest else None,
             class_delta=latest.policy.class_delta if latest else {},
             rolling=statistics.rolling(),
@@ -165,6 +168,11 @@ class Monitor:
             before_labels=state.before_labels.figures(),
         )
 
+    @property
+    def task(self) -> TaskName | None:
+        """That of the model which scored the latest events."""
+        return latest.task if (latest := self._state.latest) else None
+
     def take_dip(self) -> Share | None:
         """The lowest rolling coverage since the last call, if it was clearly lower than it is now."""
         return self._statistics.take_dip()
@@ -194,6 +202,10 @@ class Monitor:
         if trial.status and trial.status.version == model and not trial.promoted:
             self._feedback.inherit(trial.tracker)
             trial.promoted = True
+        if state.latest and state.latest.task != observations.source.task:
+            # Set sizes and widths do not add up.
+            self._statistics = Statistics(self._settings.window, SavedStatistics())
+            state.stuck_labels, state.before_labels = StuckLabels(), BeforeLabels()
         state.latest = observations.source
         state.events_by_model[model] = state.events_by_model.pop(model, 0) + len(observations)
         if len(state.events_by_model) > _KEPT_MODELS:
@@ -215,12 +227,21 @@ class Monitor:
         observations, task = matured.observations, self._task(matured.observations.source)
         if matured.first:
             self.counts["matured"] += len(observations)
+        # Labels are checked as they are read, but these may have come before it was known which task they are for.
+        if (unusable := (matured.new | matured.corrected) & ~task.usable(matured.labels)).any():
+            self.counts["labels_unusable"] += int(unusable.sum())
+        # A correction of such a label is the first that counts.
+        first = matured.corrected & ~task.usable(matured.previous) if matured.corrected.any() else np.False_
+        matured = matured._replace(
+            new=(matured.new | first) & ~unusable, corrected=matured.corrected & ~first & ~unusable
+        )
         self._check_for_selective_labels(matured)
         if matured.new.any():
             new = observations[matured.new]
             outcomes = task.judge(new, matured.labels[matured.new])
             for answered in self._answered_outcomes(new, outcomes):
-                self._statistics.add(answered)
+                if self._is_live_task(answered):
+                    self._statistics.add(answered)
             self._state.known_until = max(float(outcomes.times[-1]), self._state.known_until or -np.inf)
             self.counts["outcomes"] += len(outcomes)
             self._check_for_misspellings(outcomes)
@@ -240,9 +261,13 @@ class Monitor:
             for old, right in zip(
                 *(self._answered_outcomes(again, each) for each in (before, outcomes)), strict=True
             ):
-                self._statistics.correct(old, right)
+                if self._is_live_task(right):
+                    self._statistics.correct(old, right)
             if self._may_adapt:
                 self._hand_over(task.for_adaptation(again, outcomes), corrections=True)
+
+    def _is_live_task(self, outcomes: Outcomes) -> bool:
+        return self._state.latest is None or self._state.latest.task == outcomes.source.task
 
     def _answered_outcomes(self, observations: Observations, live: Outcomes) -> list[Outcomes]:
         """The outcomes of the answers that were really given, which a canary's are among."""
@@ -305,10 +330,11 @@ class Monitor:
 
     def _check_for_stuck_labels(self, observations: Observations, outcomes: Outcomes) -> None:
         # When only one class is ever reported, the other guard names the true cause.
-        if not self._representative:
+        # A label that is a number may rightly stay the same for a long while.
+        if not self._representative or observations.source.task == "regression":
             return
         guard, classes = self._state.stuck_labels, observations.source.classes
-        before, predictions = guard.evidence, np.array(classes, dtype=object)[observations.top]
+        before, predictions = guard.evidence, observations.predictions()
         guard.add(outcomes.labels, predictions, len(classes), self._settings.confirm_labels)
         if bool(guard.evidence) != bool(before):
             self._alert(wording.stuck_labels(guard.evidence, guard.name or ""), outcomes)

@@ -10,12 +10,15 @@ import numpy as np
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.maths.conformal import P_UNITS, round_up
-from stream_cp.maths.tracking import tracked_p_values
+from stream_cp.maths.scores import SCORE_LIMIT
+from stream_cp.maths.tracking import LEVELS, tracked_p_values, tracked_thresholds
 from stream_cp.model.bundle import Bundle
-from stream_cp.model.decider import Decider, Verdicts, check_policy
+from stream_cp.model.decider import Decider, Verdicts, check_policy, check_task
 from stream_cp.model.draws import audited
+from stream_cp.model.intervals import Intervals
 from stream_cp.model.model import Model, Scored
 from stream_cp.model.observations import Observations, Source
+from stream_cp.model.regression import RegressionModel
 from stream_cp.model.schema import Rows
 from stream_cp.model.segments import SegmentOffsets
 from stream_cp.settings.policy import Policy
@@ -43,6 +46,8 @@ class Answers(NamedTuple):
     """The revision of the thresholds that were used, or 0 for the calibration table alone."""
     thresholds: tuple[float, ...] = ()
     """The largest score that got a class into a set: one for all classes, or one for each."""
+    intervals: Intervals | None = None
+    """Only for regression."""
 
     def only(self, which: Bools) -> "Answers":
         scored, verdicts = (
@@ -51,7 +56,11 @@ class Answers(NamedTuple):
         )
         ids = list(compress(self.ids, which.tolist()))
         return self._replace(
-            ids=ids, rows=self.rows[which], scored=Scored._make(scored), verdicts=Verdicts._make(verdicts)
+            ids=ids,
+            rows=self.rows[which],
+            scored=Scored._make(scored),
+            verdicts=Verdicts._make(verdicts),
+            intervals=self.intervals and self.intervals[which],
         )
 
     def columns(self) -> tuple[np.ndarray, ...]:
@@ -78,6 +87,7 @@ class Answers(NamedTuple):
             decision=decision,
             audited=audited(self.ids, source.audit_share),
             segments=self.rows.segments,
+            intervals=self.intervals,
         )
 
 
@@ -85,12 +95,15 @@ class Predictor:
     """A model with its decision settings. It cannot be made if the model could not honour them."""
 
     def __init__(self, model: Model, policy: Policy, version: str = "") -> None:
+        check_task(policy, model.schema.task)
         if policy.class_delta and not model.calibration.mondrian:
             raise UserError(
                 "--class-delta needs a model that is calibrated for each class; train with it, or with --mondrian"
             )
         self.model, self.version = model, version
         self.decider = Decider(policy, model.classes)
+        self.levels = tuple(sorted({*LEVELS, policy.delta}))
+        """Those at which regression has intervals."""
         self._schema = model.schema.digest
         self._at_delta: tuple[Thresholds | None, tuple[float, ...]] | None = None
         """The thresholds that were last used, and their values at δ."""
@@ -105,7 +118,7 @@ class Predictor:
 
     def __call__(self, rows: Rows, ids: Sequence[str], tracked: Iterable[Thresholds] = ()) -> Answers:
         """Of the tracked thresholds it uses the first of its own calibration, if there is one."""
-        scored = self.model(rows, ids)
+        scored = self.model(rows, ids, self.decider.policy.threshold)
         p, own = scored.calibrated, self.model.calibration.id
         if used := next((thresholds for thresholds in tracked if thresholds.calibration == own), None):
             p = round_up(tracked_p_values(scored.scores, used.levels, used.scores))
@@ -118,12 +131,35 @@ class Predictor:
         if self._at_delta is None or self._at_delta[0] is not used:
             self._at_delta = used, self._thresholds_at_delta(used)
         revision = used.revision if used else 0
-        return Answers(ids, rows, scored, self.decider(scored.top, p), revision, self._at_delta[1])
+        return Answers(
+            ids,
+            rows,
+            scored,
+            self.decider(scored.top, p),
+            revision,
+            self._at_delta[1],
+            self._intervals(scored, rows, used),
+        )
+
+    def _intervals(self, scored: Scored, rows: Rows, tracked: Thresholds | None) -> Intervals | None:
+        model, levels = self.model, np.array(self.levels)
+        if scored.knots is None or not isinstance(model, RegressionModel):
+            return None
+        cells, offsets = None, (tracked and tracked.segments) or model.offsets
+        if offsets and rows.segments is not None:
+            cells, levels = offsets.cuts(levels, rows.segments)
+        if tracked:
+            scores = tracked_thresholds(levels, tracked.levels, tracked.scores[0])
+        else:
+            scores = model.calibration.thresholds(levels)[0]
+        scores = np.minimum(scores, SCORE_LIMIT).astype(np.float32)
+        each = np.broadcast_to(scores, (len(rows), len(scores))) if cells is None else scores[cells]
+        return Intervals(model.target, self.levels, scored.knots, each)
 
     def source(self, answers: Answers, audit_share: float = 0.0) -> Source:
         """What scored these answers."""
         model, policy = self.model, self.decider.policy
-        rest = audit_share, answers.thresholds, self._schema
+        rest = audit_share, answers.thresholds, self._schema, model.schema.task
         return Source(self.version, model.calibration.id, answers.revision, model.classes, policy, *rest)
 
     def _thresholds_at_delta(self, tracked: Thresholds | None) -> tuple[float, ...]:

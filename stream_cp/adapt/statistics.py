@@ -5,6 +5,7 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
+from stream_cp.adapt import interval_figures
 from stream_cp.maths.arrays import Floats
 from stream_cp.maths.conformal import P_UNITS, Share
 from stream_cp.model.observations import Outcomes
@@ -15,7 +16,7 @@ _MODELS_KEPT = 50
 _UNKNOWN = "(unknown classes)"
 
 
-class Figures(msgspec.Struct, frozen=True):
+class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
     coverage: Share
     raw_coverage: Share
     set_size: float
@@ -23,6 +24,13 @@ class Figures(msgspec.Struct, frozen=True):
     review_rate: float
     cost: float | None
     """Over the outcomes whose decision has a price."""
+    width: float | None = None
+    """This and the rest are for regression alone, and `interval_figures` has their meanings."""
+    interval_score: float | None = None
+    missed_above: float | None = None
+    missed_below: float | None = None
+    miss_above: float | None = None
+    miss_below: float | None = None
 
 
 class Totals(msgspec.Struct):
@@ -35,10 +43,8 @@ class Totals(msgspec.Struct):
     def add(self, outcomes: Outcomes, sign: int = 1) -> None:
         self.count += sign * len(outcomes)
         self.priced += sign * int(np.isfinite(outcomes.cost).sum())
-        for measure in _MEASURES:
-            self.sums[measure] = self.sums.get(measure, 0) + sign * float(
-                np.nansum(getattr(outcomes, measure))
-            )
+        for measure, values in _measures(outcomes).items():
+            self.sums[measure] = self.sums.get(measure, 0) + sign * float(np.nansum(values))
 
     def figures(self) -> Figures | None:
         if self.count <= 0:
@@ -57,7 +63,7 @@ class RollingMean:
 
     def get(self) -> float:
         """0 while there are no values."""
-        return round(float(self.values.sum(dtype=np.float64)) / max(len(self.values), 1), 9)
+        return float(f"{self.values.sum(dtype=np.float64) / max(len(self.values), 1):.9g}")
 
     def share(self) -> Share:
         return Share.of(self.get(), len(self.values))
@@ -92,18 +98,21 @@ class Statistics:
     def add(self, outcomes: Outcomes) -> None:
         self._total(outcomes, 1)
         self._note_lowest(outcomes)
-        for measure in _MEASURES:
-            values = getattr(outcomes, measure)
+        for measure, values in _measures(outcomes).items():
             self._rolling[measure].extend(values[np.isfinite(values)] if measure == "cost" else values)
         for level in LEVELS:
             self._rolling[f"level:{level}"].extend(outcomes.p / P_UNITS > level)
+        self._times = np.concatenate([self._times, outcomes.times])[-self._window :]
+        if outcomes.source.task == "classification":
+            self._add_by_class(outcomes)
+
+    def _add_by_class(self, outcomes: Outcomes) -> None:
         names = (*outcomes.source.classes, _UNKNOWN)
         codes = np.zeros(len(names), np.int32)
         for truth in np.unique(outcomes.truth).tolist():
             codes[truth] = self._codes.setdefault(names[truth], len(self._codes))
             self._rolling[f"class:{names[truth]}"].extend(outcomes.covered[outcomes.truth == truth])
         self._classes = np.concatenate([self._classes, codes[outcomes.truth]])[-self._window :]
-        self._times = np.concatenate([self._times, outcomes.times])[-self._window :]
 
     def correct(self, old: Outcomes, new: Outcomes) -> None:
         """Mends the totals. The rolling figures have moved on, and keep the first label."""
@@ -113,7 +122,8 @@ class Statistics:
     def rolling(self) -> Figures | None:
         if not (count := len(self._rolling["covered"].values)):
             return None
-        means = {measure: self._rolling[measure].get() for measure in _MEASURES}
+        known = (*_MEASURES, *(name for name in interval_figures.MEASURES if name in self._rolling))
+        means = {measure: self._rolling[measure].get() for measure in known}
         return _figures(means, means["cost"] if len(self._rolling["cost"].values) else None, count)
 
     def rolling_period(self) -> tuple[float, float] | None:
@@ -122,7 +132,7 @@ class Statistics:
         return (float(self._times.min()), float(self._times.max())) if known else None
 
     def rolling_by_class(self) -> dict[str, Share]:
-        if not self.rolling_period():
+        if not (self.rolling_period() and len(self._classes)):
             return {}
         counts, covered = (
             np.bincount(self._classes),
@@ -171,4 +181,12 @@ class Statistics:
 
 def _figures(means: dict[str, float], cost: float | None, count: int) -> Figures:
     covered, raw_covered = Share.of(means["covered"], count), Share.of(means["raw_covered"], count)
-    return Figures(covered, raw_covered, means["size"], means["raw_size"], means["reviewed"], cost)
+    rest = interval_figures.figures_of(means["size"], means) if "interval_score" in means else {}
+    return Figures(covered, raw_covered, means["size"], means["raw_size"], means["reviewed"], cost, **rest)
+
+
+def _measures(outcomes: Outcomes) -> dict[str, np.ndarray]:
+    measures = {name: getattr(outcomes, name) for name in _MEASURES}
+    if outcomes.miss is not None:
+        measures |= interval_figures.measures(outcomes.size, outcomes.miss, outcomes.source.policy.delta)
+    return measures

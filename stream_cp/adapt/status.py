@@ -10,6 +10,7 @@ from stream_cp.adapt.statistics import Figures
 from stream_cp.adapt.trial_monitor import TrialStatus
 from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.maths.conformal import Share
+from stream_cp.settings.recipe import TaskName
 
 
 class LabelStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +35,8 @@ class Drift(msgspec.Struct, frozen=True):
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None
+    task: TaskName | None = None
+    threshold: float | None = None
     delta: float | None
     class_delta: dict[str, float]
     rolling: Figures | None
@@ -70,8 +73,9 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
         if not (rolling := self.rolling):
             return "no outcomes yet"
         coverage = rolling.coverage
+        size = f"set size {rolling.set_size:.2f}" if rolling.width is None else f"width {rolling.width:.4g}"
         return (
             f"coverage {coverage.value:.3f} ({coverage.low:.3f} to {coverage.high:.3f}) at δ = {self.delta} over "
-            f"{coverage.count} outcomes; set size {rolling.set_size:.2f}; {rolling.review_rate:.1%} reviewed; "
+            f"{coverage.count} outcomes; {size}; {rolling.review_rate:.1%} reviewed; "
             f"{self.labels.labelled_share:.1%} labelled; model {self.model}"
         )

@@ -6,7 +6,7 @@ the answer. A task supplies those, and says which group each outcome belongs to.
 
 from typing import NamedTuple, Protocol
 
-from stream_cp.maths.arrays import Bools, Ints, Texts
+from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.scores import ScoreName
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.observations import Observations, Outcomes
@@ -43,6 +43,9 @@ class ModelInfo(NamedTuple):
 class Task(Protocol):
     """One is made for each source of observations."""
 
+    def usable(self, labels: Texts) -> Bools:
+        """Which of these labels, which may be None, can be judged."""
+
     def judge(self, observations: Observations, labels: Texts) -> Outcomes:
         """The outcomes as they are reported."""
 
@@ -52,11 +55,17 @@ class Task(Protocol):
     def tracked_groups(self, outcomes: Outcomes, model: ModelInfo) -> Groups:
         """Whose thresholds each outcome moves."""
 
+    def with_calibrated(self, outcomes: Outcomes, model: ModelInfo) -> Outcomes:
+        """The same outcomes, with each label's p-value from the calibration alone, which the detectors read."""
+
     def prediction_groups(self, observations: Observations) -> dict[str, Groups]:
         """The ways in which getting a label might depend on the prediction."""
 
     def sets(self, observations: Observations) -> Bools:
         """Events × classes: the sets that were emitted."""
+
+    def sizes(self, observations: Observations) -> Floats:
+        """How many classes each set held, or how wide each interval was."""
 
     def reviewed(self, observations: Observations) -> Bools:
         """Which of the events went to a person."""

@@ -289,7 +289,10 @@ class Tracker:
             return
         rows, levels = state.debts.rows(model.tracked_groups), state.debts.levels
         recent, delay = self._recent(model), self.feedback_delay
-        table = calibration.thresholds(levels)
+        # A threshold on the way to an unbounded interval would be absurdly wide, where a full set is merely useless.
+        table = (calibration.extended_thresholds if model.schema.regression else calibration.thresholds)(
+            levels
+        )
         estimate = recent.estimate(levels, table, state.debts.delays(rows, delay), parameters)
         scores = state.debts.thresholds(rows, estimate, delay, parameters)
         scores = np.maximum(scores, recent.floor(levels, parameters))
@@ -323,7 +326,7 @@ class Tracker:
         Under Mondrian, the thresholds hold for any mix of classes. And both raise the p-values of unusual events, so
         they would defeat `--min-credibility`, which the user has set to catch those.
         """
-        few = len(model.classes) <= self._parameters.most_classes
+        few = len(model.classes) <= self._parameters.most_classes and not model.schema.regression
         return few and not model.calibration.mondrian and not self.state.min_credibility
 
     def _class_offsets(self, model: ModelInfo, *, serves: bool = False) -> ClassOffsets | None:

@@ -19,9 +19,11 @@ from msgspec import inspect
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.messages import values
+from stream_cp.model.target import as_numbers
 from stream_cp.settings.base import Settings
 from stream_cp.settings.given import Given
 from stream_cp.settings.quantities import quantity
+from stream_cp.settings.recipe import TaskName
 
 S = TypeVar("S", bound=Settings)
 
@@ -60,6 +62,14 @@ def as_in_json(result: msgspec.Struct) -> dict[str, Any]:
 def name(value: Any, what: str) -> str:
     """An id or a class, as a message would spell it."""
     return unicode(values.name(value if isinstance(value, str) else builtin(value), what), what)
+
+
+def label(value: Any, task: TaskName) -> str:
+    """As a message would spell it."""
+    text = name(value, "the label")
+    if task == "regression" and np.isnan(as_numbers(np.array([text], dtype=object)))[0]:
+        raise UserError(f"the label must be a finite number, not {reprlib.repr(value)}")
+    return text
 
 
 def unicode(text: str, what: str) -> str:
@@ -138,7 +148,11 @@ def _setting(field: msgspec.structs.FieldInfo, value: Any) -> Any:
 
 def without_flags(message: str) -> str:
     """A message written for the command line, with each flag as the argument that stands for it."""
-    message = message.replace("--calibration FILE", "calibration=(X, y)").replace("--score", "nonconformity")
+    message = (
+        message.replace("--task regression", 'task="regression"')
+        .replace("--calibration FILE", "calibration=(X, y)")
+        .replace("--score", "nonconformity")
+    )
     return re.sub(r"(?<= )--([a-z][a-z-]+)|^--([a-z-]+)", lambda flag: flag[0][2:].replace("-", "_"), message)
 
 

@@ -19,7 +19,6 @@ from stream_cp.api.features import RowReader
 from stream_cp.api.loaded import table_of
 from stream_cp.errors import UserError
 from stream_cp.messages.labels import label_record
-from stream_cp.messages.predictions import Prediction
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.services.scorer.link import MonitorLink, NotDelivered
 from stream_cp.services.scorer.responder import Responder
@@ -61,21 +60,26 @@ class ConnectedModel:
         """How many answers the monitor will never hear of, because Kafka was away for too long."""
         return self._link.counts["unreported"]
 
-    def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
-        """One event's prediction. Without an id it gets a random one, which is in the prediction."""
+    def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Any:
+        """One event's `Prediction`, or for regression its `IntervalPrediction`.
+
+        Without an id it gets a random one, which is in the prediction.
+        """
         id = uuid.uuid4().hex if id is None else arguments.name(id, "the id")
         return self._answer([id], lambda schema, extra: self._reader_of(schema, extra=extra)(features))[0]
 
-    def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
+    def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Any]:
         """A prediction for each row of a pandas or polars frame. Without ids, each row gets a random one."""
         table, batch = table_of(frame), uuid.uuid4().hex
         ids = (f"{batch}-{row}" for row in range(len(table))) if ids is None else ids
         return self._answer(arguments.row_ids(ids, len(table)), lambda schema, _: table.rows(schema))
 
     def learn_label(self, id: str | int, label: Any) -> None:
-        """Sends the true class of an earlier event to the labels topic, and returns once Kafka has it."""
+        """Sends the label of an earlier event to the labels topic, and returns once Kafka has it."""
         self._check()
-        record = label_record(self._topics, arguments.name(id, "the id"), arguments.name(label, "the label"))
+        record = label_record(
+            self._topics, arguments.name(id, "the id"), arguments.label(label, self._responder.schema.task)
+        )
         try:
             self._link.send_labels([record]).result(self._patience)
         except TimeoutError:
@@ -95,7 +99,7 @@ class ConnectedModel:
     ) -> None:
         self.close()
 
-    def _answer(self, ids: list[str], read: Callable[[Schema, bool], Rows]) -> list[Prediction]:
+    def _answer(self, ids: list[str], read: Callable[[Schema, bool], Rows]) -> list[Any]:
         """`read` takes a schema, and whether it is that of a candidate's extra features."""
         self._check()
         with self._lock:

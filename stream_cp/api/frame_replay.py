@@ -13,7 +13,7 @@ from stream_cp.api import arguments, inputs, records
 from stream_cp.api.replaying import replaying
 from stream_cp.api.training import Caller
 from stream_cp.errors import UserError
-from stream_cp.messages.predictions import Prediction
+from stream_cp.messages.predictions import AnyPrediction
 from stream_cp.reports.prediction_files import draft_of, prediction_file
 from stream_cp.reports.replay_summary import summarise
 from stream_cp.settings.commands import OptionalStore, OutputFile, OwnTeacher, Replaying, Report
@@ -46,8 +46,8 @@ class ReplayResult:
 def replay(frame: Any, label: str | int, **settings: Any) -> ReplayResult:
     """Trains on the first rows of a pandas or polars frame, and runs the whole loop over the rest.
 
-    `settings` are named after the flags of `stream-cp replay`, and have the same defaults. `teacher` may also be a
-    classifier, and `calibration` a pair `(X, y)`.
+    `settings` are named after the flags of `stream-cp replay`, and have the same defaults. `teacher` may also be an
+    estimator, and `calibration` a pair `(X, y)`.
     """
     if not isinstance(frame, pd.DataFrame | pl.DataFrame):
         raise UserError(f"replay takes a pandas or polars frame, not a {type(frame).__name__}")
@@ -69,7 +69,7 @@ def replay(frame: Any, label: str | int, **settings: Any) -> ReplayResult:
 
 
 def _replay(table: Table, given: Given, caller: Caller) -> ReplayResult:
-    report, output, predictions = given[Report].report, given[OutputFile].output, list[Prediction]()
+    report, output, predictions = given[Report].report, given[OutputFile].output, list[AnyPrediction]()
     with ExitStack() as stack:
         # The files are opened first, so that a bad path wastes no work.
         draft = stack.enter_context(draft_of(report)) if report else None
@@ -86,12 +86,14 @@ def _replay(table: Table, given: Given, caller: Caller) -> ReplayResult:
     return ReplayResult(arguments.as_in_json(summarise(result)), _frame(predictions))
 
 
-def _frame(predictions: list[Prediction]) -> pd.DataFrame:
+def _frame(predictions: list[AnyPrediction]) -> pd.DataFrame:
     """A field that the settings leave out of the message has no column."""
     columns = {}
-    for field in msgspec.structs.fields(Prediction):
+    for field in msgspec.structs.fields(predictions[0]):
         cells = [getattr(prediction, field.name) for prediction in predictions]
-        if field.required or any(cell is not None for cell in cells):
+        if field.name == "cuts":
+            cells = msgspec.to_builtins(cells)
+        if field.required or any(cell != field.default for cell in cells):
             # In a column of text, pandas would turn the None of an abstention into NaN.
             columns[field.name] = pd.Series(cells, dtype=object if field.name == "decision" else None)
     return pd.DataFrame(columns)

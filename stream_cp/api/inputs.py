@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
 
 from stream_cp.api.arguments import name
 from stream_cp.errors import UserError
@@ -18,14 +19,16 @@ from stream_cp.maths.arrays import Ints, Texts
 from stream_cp.model.schema import MAX_CLASSES, Labelled, Rows, Schema
 from stream_cp.model.spelling import one_spelling
 from stream_cp.model.teachers.raw import as_value
-from stream_cp.model.teachers.trust import check_classifier
+from stream_cp.model.teachers.trust import check_estimator
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.inference import FEW_VALUES, infer, infer_schema
 from stream_cp.tables.table import Table
 from stream_cp.tables.text import holds_text
 from stream_cp.tables.times import holds_times
-from stream_cp.training.train import Trained
+from stream_cp.training.split import MIN_ROWS
+from stream_cp.training.steps import Trained
 
 _CATEGORY_TYPES = (pd.CategoricalDtype, pl.Categorical, pl.Enum)
 
@@ -35,11 +38,11 @@ def own_teacher(teacher: Any) -> Any | None:
     if isinstance(teacher, str | os.PathLike):
         return None
     try:
-        check_classifier(teacher)
+        check_estimator(teacher)
     except UserError:
         raise UserError(
             "a teacher is a name, a path, or an object with predict_proba, decision_function or predict_proba_one, "
-            f"not {teacher!r}"
+            f"or for regression with predict or predict_one, not {teacher!r}"
         ) from None
     return teacher
 
@@ -62,16 +65,18 @@ class Sample(NamedTuple):
         if not 2 <= (count := len(self.own_labels)) <= MAX_CLASSES:
             raise UserError(f"y holds {count:,} class(es), and a model takes from 2 to {MAX_CLASSES:,}")
 
-    def schema(self, text: tuple[str, ...] = ()) -> Schema:
+    def schema(self, text: tuple[str, ...], task: TaskName) -> Schema:
         """A column of strings is a category even if it holds digits, unless it holds sentences, times or amounts."""
         strings = (name for name, kind in self.types.items() if isinstance(kind, pd.StringDtype | pl.String))
         chosen = (name for name, kind in self.types.items() if isinstance(kind, _CATEGORY_TYPES))
         plain = (name for name in strings if not _holds_values(self.table.column(name)))
         categories = tuple(name for name in (*chosen, *plain) if name not in text)
-        return infer_schema(self.table, Columns(category=categories, text=text))
+        return replace(infer_schema(self.table, Columns(category=categories, text=text)), task=task)
 
 
-def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: bool) -> Sample:
+def sample(
+    estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, task: TaskName, reset: bool
+) -> Sample:
     """With `reset`, these rows set the columns that the estimator expects."""
     frame = _frame(estimator, X, reset=reset)
     labels = column_or_1d(y, warn=True)
@@ -80,6 +85,23 @@ def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: b
         raise UserError(
             f"y is missing (None or NaN) in row {missing.argmax()}; leave out the rows with no label"
         )
+    if groups is not None:
+        check_consistent_length(frame, groups := column_or_1d(groups))
+        groups = np.array([None if pd.isna(each) else str(each) for each in groups], dtype=object)
+    texts, own = _values(labels, training=reset) if task == "regression" else _classes(labels)
+    return Sample(
+        Table.from_frame(frame, "X"), texts, own, dict(zip(frame.columns, frame.dtypes, strict=True)), groups
+    )
+
+
+def _values(labels: Any, *, training: bool) -> tuple[Texts, dict[str, Any]]:
+    fewest = MIN_ROWS if training else 1
+    values = check_array(labels, ensure_2d=False, dtype=np.float64, ensure_min_samples=fewest, input_name="y")
+    return np.array(list(map(str, values.tolist())), dtype=object), {}
+
+
+def _classes(labels: Any) -> tuple[Texts, dict[str, Any]]:
+    """Each label as the name of its class, and the user's label for each name."""
     if labels.dtype == object and not isinstance(labels[0], str):
         labels = np.array(labels.tolist())
     with np.errstate(invalid="ignore"):
@@ -88,16 +110,7 @@ def sample(estimator: Any, X: Any, y: ArrayLike, groups: Any = None, *, reset: b
     names = [name(label, "a label") for label in distinct]
     if len(set(names)) < len(names):
         raise UserError("two labels in y differ only in the spaces around them; strip those")
-    if groups is not None:
-        check_consistent_length(frame, groups := column_or_1d(groups))
-        groups = np.array([None if pd.isna(each) else str(each) for each in groups], dtype=object)
-    return Sample(
-        Table.from_frame(frame, "X"),
-        one_spelling(np.array(names, dtype=object)[positions]),
-        dict(zip(names, distinct, strict=True)),
-        dict(zip(frame.columns, frame.dtypes, strict=True)),
-        groups,
-    )
+    return one_spelling(np.array(names, dtype=object)[positions]), dict(zip(names, distinct, strict=True))
 
 
 def _holds_values(column: Column) -> bool:

@@ -11,7 +11,6 @@ from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.api.stored_model import StoredModel
 from stream_cp.errors import UserError, suggestion
-from stream_cp.messages.predictions import Prediction
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import Store
@@ -30,12 +29,15 @@ class LoadedModel:
         self.version = stored.bundle.version
         self.classes = stored.bundle.model.classes
 
-    def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Prediction:
-        """One event's prediction. A randomised score draws from `id`, which by default counts up from 0."""
+    def predict_one(self, features: Mapping[str, Any] | ArrayLike, id: str | int | None = None) -> Any:
+        """One event's `Prediction`, or for regression its `IntervalPrediction`.
+
+        A randomised score draws from `id`, which by default counts up from 0.
+        """
         id = str(next(self._positions)) if id is None else arguments.name(id, "the id")
         return self._stored.predict_rows(self._read(features), [id])[0]
 
-    def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Prediction]:
+    def predict_many(self, frame: Any, ids: Iterable[str | int] | None = None) -> list[Any]:
         """A prediction for each row of a pandas or polars frame. An id defaults to the row's position."""
         rows = table_of(frame).rows(self._schema)
         return self._stored.predict_rows(rows, arguments.row_ids(ids, len(rows)))

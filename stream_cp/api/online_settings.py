@@ -5,12 +5,13 @@ from typing import Any
 
 from stream_cp.api import arguments, inputs
 from stream_cp.errors import UserError
-from stream_cp.model.teachers.trust import is_factory
+from stream_cp.model.decider import check_task
+from stream_cp.model.teachers.trust import check_estimator, is_factory, is_river
 from stream_cp.settings.commands import Replaying
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.recipe import Recipe, TaskName
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns, Segmenting
@@ -31,23 +32,31 @@ _ONLY_IN_REPLAY = {
 }
 
 
-def checked(settings: Mapping[str, Any], teacher: Any, *, has_calibration: bool) -> Given:
+def checked(settings: Mapping[str, Any], teacher: Any, task: TaskName, *, has_calibration: bool) -> Given:
     """Whatever can be refused now is, because the first training is a whole warm-up away."""
     for name in settings.keys() & _ONLY_IN_REPLAY:
         raise UserError(f'"{name}" is a setting of replay, and not of the estimator: {_ONLY_IN_REPLAY[name]}')
-    own = inputs.own_teacher(teacher)
+    if (other := settings.get("task") or task) != task:
+        name = "OnlineConformalRegressor" if other == "regression" else "OnlineConformalClassifier"
+        raise UserError(f"this estimator is for {task}; for {other}, use {name}")
+    if (own := inputs.own_teacher(teacher)) is not None:
+        with arguments.errors_without_flags():
+            check_estimator(own, task)
     if is_path(teacher):
         raise UserError(
-            f"this estimator takes no file as its teacher; load {teacher} yourself, and pass the classifier"
+            f"this estimator takes no file as its teacher; load {teacher} yourself, and pass the estimator"
         )
     if own is None and not is_factory(teacher):
         with arguments.errors_without_flags():
             find_classifier(teacher)
     # Whether a river classifier has learnt anything shows only once there are rows to ask it about.
-    if own is not None and not hasattr(own, "predict_proba_one") and is_fitted(own) and not has_calibration:
+    if own is not None and not is_river(own) and is_fitted(own) and not has_calibration:
         raise UserError(
             "this teacher is already fitted and may have seen the warm-up's rows; "
             "give labelled rows that it never saw, as calibration=(X, y)"
         )
     named = {"teacher": teacher} if own is None else {}
-    return arguments.given({**settings, **named}, *_GROUPS, without=_ONLY_IN_REPLAY)
+    given = arguments.given({**settings, **named, "task": task}, *_GROUPS, without=_ONLY_IN_REPLAY)
+    with arguments.errors_without_flags():
+        check_task(given[Policy], task)
+    return given

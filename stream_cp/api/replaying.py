@@ -6,13 +6,14 @@ from contextlib import contextmanager
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream_cp.api.training import Caller, train_and_promote
+from stream_cp.api.training import Caller, train_and_promote, with_read_labels
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.bundle import Bundle
 from stream_cp.settings.commands import OptionalStore, Replaying
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.repair import Repair
 from stream_cp.settings.scoring import Output
 from stream_cp.settings.tables import Columns
@@ -36,6 +37,9 @@ def replaying(
             f"{table.name} has {len(table):,} rows, none past --warmup {warmup}; give a smaller one"
         )
     rest = table[warmup:]
+    if given[Recipe].task == "regression":
+        # An empty label stays so, as the loop itself applies what silence means.
+        rest = with_read_labels(rest, given.but(unlabelled="ignore"), "regression", caller.warn)
     times = _event_times(table, settings)[warmup:]
     label_times = _label_times(rest, times, settings)
     if late := np.count_nonzero((label_times - times > monitoring.wait) & np.isfinite(label_times)):

@@ -14,7 +14,6 @@ from stream_cp.errors import UserError
 from stream_cp.model.bundle import Bundle, Manifest
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.columns import pack, unpack
-from stream_cp.model.model import Model
 from stream_cp.model.segments import SegmentOffsets
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import student_of
@@ -23,7 +22,12 @@ from stream_cp.tables.table import Table
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_RESULT = (
+_INTERVALS = (
+    "model string, revision long, delta double, prediction double, `interval` array<double>, "
+    "cuts array<struct<level: double, low: double, high: double>>, threshold double, belief double, "
+    "plausibility double, decision string, audit boolean"
+)
+_SETS = (
     "model string, revision long, delta double, prediction string, possibility map<string, double>, "
     "credibility double, belief double, `set` array<string>, decision string, acts array<string>, "
     "p_values map<string, double>, class_delta map<string, double>, sparse double, audit boolean"
@@ -42,14 +46,7 @@ class _Shipment(msgspec.Struct):
 
     def stored(self) -> StoredModel:
         manifest, student = self.manifest, student_of(self.manifest, self.student)
-        model = Model(
-            manifest.schema,
-            manifest.classes,
-            student,
-            manifest.score,
-            Calibration.load(self.calibration),
-            self.offsets,
-        )
+        model = manifest.model(student, Calibration.load(self.calibration), self.offsets)
         return StoredModel(Bundle(manifest, model), self.overrides, self.output)
 
 
@@ -81,7 +78,7 @@ def predict_spark(
         raise UserError(f'the frame already has a column "{column}"; name another with column=')
     # On no rows, so that a missing column is reported here and not by a failed job.
     _predict(stored, to_arrow_schema(frame.schema).empty_table(), id)
-    result = StructType.fromDDL(_RESULT)
+    result = StructType.fromDDL(_INTERVALS if model.schema.regression else _SETS)
     shipment = _Shipment(
         manifest,
         model.student.dump(),

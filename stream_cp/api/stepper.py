@@ -17,7 +17,7 @@ from stream_cp.adapt.status import Status
 from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.join.join import Labels
-from stream_cp.messages.predictions import Prediction, PredictionWriter
+from stream_cp.messages.predictions import AnyPrediction, PredictionWriter
 from stream_cp.model.columns import pack, unpack
 from stream_cp.model.model import Model
 from stream_cp.model.schema import Rows
@@ -113,7 +113,7 @@ class Stepper:
     def end_full_step(self) -> list[Alert]:
         return self._turn() if len(self._step.events) >= STEP_EVENTS else []
 
-    def predict(self, row: Rows, id: str) -> Prediction:
+    def predict(self, row: Rows, id: str) -> AnyPrediction:
         return self._write(self._loop.predict(row, [id]))[0]
 
     def status(self) -> Status:

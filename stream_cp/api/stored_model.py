@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stream_cp.adapt.predictor import Predictor
-from stream_cp.messages.predictions import Prediction, PredictionWriter
+from stream_cp.messages.predictions import AnyPrediction, PredictionWriter
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.schema import Rows
 from stream_cp.settings.scoring import Output
@@ -18,5 +18,5 @@ class StoredModel:
         self._predictor = Predictor.of(bundle, overrides)
         self._write = PredictionWriter(self._predictor, output)
 
-    def predict_rows(self, rows: Rows, ids: Sequence[str]) -> list[Prediction]:
+    def predict_rows(self, rows: Rows, ids: Sequence[str]) -> list[AnyPrediction]:
         return self._write(self._predictor(rows, ids))

@@ -8,24 +8,27 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.bundle import Bundle, Data
 from stream_cp.model.schema import Feature, Labelled, Schema
 from stream_cp.model.spelling import one_spelling, renamed
+from stream_cp.model.target import VALUE
 from stream_cp.model.teachers.own import Own
 from stream_cp.reports.terminal import progress
 from stream_cp.settings.commands import Logged, OwnTeacher, Staging
 from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.recipe import Recipe
+from stream_cp.settings.recipe import Recipe, TaskName
 from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 from stream_cp.store import fingerprint
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
 from stream_cp.tables.inference import candidates, check_classes, infer_schema, labelled, with_labels
+from stream_cp.tables.numeric_labels import with_numeric_labels
 from stream_cp.tables.segments import with_segments
 from stream_cp.tables.suspicions import label_mismatch, suspicions
 from stream_cp.tables.table import Table
@@ -33,7 +36,8 @@ from stream_cp.teachers.adoption import Request, adopt_for_table
 from stream_cp.teachers.choice import TeacherChoice
 from stream_cp.training.calibrate import calibrate
 from stream_cp.training.quality import calibration_warnings
-from stream_cp.training.train import Trained, train
+from stream_cp.training.steps import Trained
+from stream_cp.training.train import train
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +56,27 @@ class Caller:
     """The file that the table is the whole of, if any."""
 
 
-def with_silence(table: Table, given: Given) -> Table:
-    """With each empty label filled in, if the user has said which class silence means."""
-    label, silence = given[Columns].label, given[LabelMap].silent_class
-    return table.filled(label, silence) if label and silence else table
+def with_read_labels(
+    table: Table, given: Given, task: TaskName, warn: Callable[[str], None] = log.warning
+) -> Table:
+    """With each empty label filled in, if the user has said what silence means, and for regression, as numbers."""
+    if (label := given[Columns].label) is None:
+        return table
+    if silence := given[LabelMap].silent_class:
+        table = table.filled(label, silence)
+    if task == "classification":
+        return table
+    if label_map := given[LabelMap].label_map:
+        mapped = renamed(table.texts(label), label_map).tolist()
+        table = table.replaced(pl.Series(table.column(label).name, mapped, pl.String))
+    return with_numeric_labels(table, label, warn)
 
 
 def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:
     columns = given[Columns]
-    data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema)
+    data = labelled(table, given.but(drop=(*columns.drop, *ignore))[Columns], schema, given[Recipe].task)
+    if data.schema.regression:
+        return data
     return replace(data, labels=one_spelling(renamed(data.labels, given[LabelMap].label_map)))
 
 
@@ -68,12 +84,14 @@ def train_and_promote(
     table: Table, store: Store, given: Given, ignore: Iterable[str] = (), caller: Caller = Caller()
 ) -> tuple[Bundle, Trained]:
     """Trains on a table, but for the columns to `ignore`, and makes the result live unless it is staged."""
-    own, table = given[OwnTeacher], with_silence(table, given)
-    logged_columns = _logged_columns(table, own.probabilities) if own.probabilities else {}
+    own, task = given[OwnTeacher], given[Recipe].task
+    store.check_task(task)
+    table = with_read_labels(table, given, task, caller.warn)
+    logged_columns = _logged_columns(table, own.probabilities, task) if own.probabilities else {}
     unseen = read_table(own.calibration, given[TableFormat]) if own.calibration else caller.calibration
     table, unseen = (
         with_labels(table, given[Columns]),
-        unseen and with_labels(with_silence(unseen, given), given[Columns]),
+        unseen and with_labels(with_read_labels(unseen, given, task, caller.warn), given[Columns]),
     )
     teacher = None if logged_columns else _teacher(table, unseen, given, ignore, caller)
     schema = teacher.schema if isinstance(teacher, Own) else None
@@ -123,7 +141,10 @@ def train_and_promote(
 
 def calibrate_logged(table: Table, store: Store, given: Given, file: str) -> Bundle:
     """Calibrates a model that runs elsewhere on its logged probabilities, and makes the result live."""
-    table, logged = with_silence(table, given), _logged_columns(table, given[Logged].probabilities)
+    table, logged = (
+        with_read_labels(table, given, "classification"),
+        _logged_columns(table, given[Logged].probabilities, "classification"),
+    )
     inferred = infer_schema(table, given[Columns]).features
     rest = (feature for feature in inferred if feature.name not in logged.values())
     data = labelled_rows(
@@ -154,13 +175,18 @@ def _teacher(
     table: Table, unseen: Table | None, given: Given, ignore: Iterable[str], caller: Caller
 ) -> object | None:
     """What to train with in place of the recipe's teacher, if anything."""
-    columns, own = given[Columns], given[OwnTeacher]
+    columns, own, task = given[Columns], given[OwnTeacher], given[Recipe].task
     choice = TeacherChoice.of(
-        given[Recipe].teacher if caller.teacher is None else caller.teacher, own.classes, own.trust_pickle
+        given[Recipe].teacher if caller.teacher is None else caller.teacher,
+        own.classes,
+        own.trust_pickle,
+        task,
     )
     if choice.fitted is None or unseen is None:
         return choice.for_training
-    check_classes(table.name, table.column(label := str(columns.label)))
+    label = str(columns.label)
+    if task == "classification":
+        check_classes(table.name, table.column(label))
     labels, more = (
         one_spelling(renamed(each.texts(label), given[LabelMap].label_map)) for each in (table, unseen)
     )
@@ -172,6 +198,7 @@ def _teacher(
         columns=candidates(table, columns, ignore),
         categories={table.column(name).name for name in columns.category},
         texts={table.column(name).name for name in columns.text},
+        task=task,
         warn=caller.warn,
     )
     return adopt_for_table(choice, request)
@@ -196,8 +223,10 @@ def _features(store: Store, version: str) -> tuple[Feature, ...] | None:
         return None
 
 
-def _logged_columns(table: Table, prefix: str) -> dict[str, str]:
-    """Each class, and the column of its logged probability."""
+def _logged_columns(table: Table, prefix: str, task: TaskName) -> dict[str, str]:
+    """Each class, and the column of its logged probability. For regression the prefix is the whole name of one."""
+    if task == "regression":
+        return dict.fromkeys(VALUE, table.column(prefix).name)
     found = {name.removeprefix(prefix): name for name in table.columns if name.startswith(prefix)}
     if len(found) < 2:
         raise UserError(

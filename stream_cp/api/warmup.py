@@ -15,6 +15,7 @@ import msgspec
 from stream_cp.api import records
 from stream_cp.errors import UserError
 from stream_cp.settings.labels import Monitoring
+from stream_cp.settings.recipe import TaskName
 from stream_cp.tables.table import Table
 
 _ENTRY_BYTES = 300
@@ -87,12 +88,12 @@ class Warmup:
         names = (set(json.loads(row.record or "{}")) for row in self.rows.values())
         return not set.intersection(*names)
 
-    def train(self, train: Callable[[Table], object]) -> bool:
+    def train(self, train: Callable[[Table], object], task: TaskName) -> bool:
         """Tries all the rows, and then only the latest, which may be past a bad value or a run of one class."""
         rows = sorted(self.rows.values())
         for count in dict.fromkeys((len(rows), self._size)):
             try:
-                train(_table(rows[-count:]))
+                train(_table(rows[-count:], task))
             except UserError as error:
                 self.failure, self._since_failure = str(error), 0
             else:
@@ -155,8 +156,8 @@ def _bytes(item: tuple[str, Entry]) -> int:
     return _ENTRY_BYTES + len(item[0]) + len(item[1].record or "")
 
 
-def _table(rows: list[Entry]) -> Table:
+def _table(rows: list[Entry], task: TaskName) -> Table:
     labels = [row.label for row in rows]
-    if len(set(labels)) == 1:
+    if task == "classification" and len(set(labels)) == 1:
         raise UserError(f'its labels are all "{labels[0]}", and training needs two classes or more')
     return records.table("the warm-up", [row.record or "{}" for row in rows], labels)

@@ -61,7 +61,11 @@ def check_samples(
     codec: Codec,
 ) -> Iterator[Finding]:
     read = EventReader(predictor.model.schema, format, codec).read(events.records)
-    found, _, rejected, skipped = LabelReader(label_format, codec).read(labels.records, time.time())
+    found, _, rejected, skipped = (
+        LabelReader(label_format, codec)
+        .read(labels.records, time.time())
+        .for_task(predictor.model.schema.task, settings.label_map)
+    )
     one_topic = bool(events.records and labels.records) and events.records[0].topic == labels.records[0].topic
     of_events, of_labels = Survey(events.records, codec), Survey(labels.records, codec)
     understood = _understood("events", len(events.records), read.rejected, read.skipped)
@@ -86,7 +90,7 @@ def check_samples(
             "warning",
             f"{text}; give --join latest if an id is scored many times, or else --event-filter",
         )
-    if unknown := sorted(names - set(predictor.model.classes)):
+    if not predictor.model.schema.regression and (unknown := sorted(names - set(predictor.model.classes))):
         text = f"they name {_some(unknown)}, which the model lacks; check the labels' spelling, and any --label-map"
         yield Finding("labels", "warning", text)
     if read.ids and found.ids:

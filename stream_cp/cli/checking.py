@@ -11,7 +11,7 @@ from stream_cp.checks import sample
 from stream_cp.checks.cluster import check_rights, check_topics
 from stream_cp.checks.finding import Finding
 from stream_cp.cli.files import print_json
-from stream_cp.cli.wire import encoders, monitor_codec
+from stream_cp.cli.wire import monitor_codec, scorer_codec
 from stream_cp.errors import UserError
 from stream_cp.ops.webhook import webhook_url
 from stream_cp.reports.terminal import say
@@ -72,7 +72,8 @@ class _Checks:
         self._predictor, model = live.predictor, live.predictor.model
         if live.refusal:
             yield Finding("store", "warning", f"the live model would be passed over: {live.refusal.cause}")
-        shape = f"{len(model.classes):,} classes and {len(model.schema.features):,} features"
+        predicts = "a numeric target" if model.schema.regression else f"{len(model.classes):,} classes"
+        shape = f"{predicts} and {len(model.schema.features):,} features"
         yield Finding("store", "ok", f"model {live.predictor.version} has {shape}")
         if "://" not in store.url and not os.access(store.url, os.W_OK):
             yield Finding("store", "warning", "it cannot be written to, so every repair would fail")
@@ -94,7 +95,7 @@ class _Checks:
         given = self._given
         # Looking a schema up changes nothing, and registering one does.
         if not given[Writing].register_schemas or not given[Registry].registry_url:
-            encoders(given, prediction=self._pipeline.topics.predictions)
+            scorer_codec(given, self._predictor.model.schema.task if self._predictor else "classification")
         if given[Registry].registry_url:
             monitor_codec(given)
             yield Finding("registry", "ok", "it answers")

@@ -68,17 +68,17 @@ def _warn_of(model: "Model", rows: "Rows") -> None:
 
 def rows_to_judge(table: "Table", given: Given, model: "Model") -> tuple["Labelled", list[str]]:
     """The table's labelled rows as the model's features, with their ids."""
-    from stream_cp.api.training import labelled_rows
+    from stream_cp.api.training import labelled_rows, with_read_labels
     from stream_cp.model.spelling import as_classes
     from stream_cp.tables.segments import with_segments
     from stream_cp.tables.suspicions import label_mismatch
 
-    columns = given[Columns]
+    columns, table = given[Columns], with_read_labels(table, given, model.schema.task)
     rows = labelled_rows(table, given, with_segments(model.schema, table, given[Segmenting].segment, columns))
     if (label := table.column(str(columns.label)).name) in (f.name for f in rows.schema.features):
-        raise UserError(f'"{label}" is a feature of the model; give --label the column of true classes')
+        raise UserError(f'"{label}" is a feature of the model; give --label the column of true labels')
     rows = replace(rows, labels=as_classes(rows.labels, model.classes))
-    if mismatch := label_mismatch(rows.labels.tolist(), model.classes):
+    if not model.schema.regression and (mismatch := label_mismatch(rows.labels.tolist(), model.classes)):
         if set(rows.labels.tolist()).isdisjoint(model.classes):
             raise UserError(mismatch)
         log.warning("%s", mismatch)
@@ -107,7 +107,7 @@ def train(data: str, given: Given) -> None:
     """Fit, distil and calibrate a model, and make it live unless it is staged."""
     from stream_cp.api.training import Caller, train_and_promote
     from stream_cp.reports import evaluation_text as text
-    from stream_cp.reports.evaluation import Trial, evaluate
+    from stream_cp.reports.judging import judge
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
     from stream_cp.tables.files import read_table
@@ -125,14 +125,10 @@ def train(data: str, given: Given) -> None:
         for warning in warnings:
             log.warning("%s", warning)
     rows, exact = trained.held_out, None if trained.exact is trained.model else trained.exact
-    result = evaluate(
-        Trial.run(
-            bundle.model, exact, Predictor.of(bundle, {}).decider, rows, list(map(str, range(len(rows))))
-        )
-    )
+    judged = judge(Predictor.of(bundle, {}), exact, rows, list(map(str, range(len(rows)))))
     if given[AsJson].json:
         told = {"model": bundle.version, "warnings": trained.warnings, "manifest": bundle.manifest}
-        return print_json(told | msgspec.structs.asdict(result))
+        return print_json(told | msgspec.structs.asdict(judged.result))
     say(f"Model {bundle.version} is {'staged' if given[Staging].stage else 'live'} in {store.url}", "bold")
     if given[Staging].stage:
         say(
@@ -146,7 +142,7 @@ def train(data: str, given: Given) -> None:
         say(
             "The calibration was made from these, so their coverage is as promised. `evaluate` tests it on others."
         )
-    return text.print_evaluation(result)
+    return judged.print()
 
 
 @command(StoreAt, Version, Columns, Policy, Output, OutputFile, TableFormat, without=("group",))
@@ -175,9 +171,8 @@ def predict(data: str, given: Given) -> None:
 )
 @click.argument("data")
 def evaluate(data: str, given: Given) -> None:
-    """Measure coverage, set size and decisions on labelled rows."""
-    from stream_cp.api.training import with_silence
-    from stream_cp.reports import evaluation, evaluation_text
+    """Measure coverage, set size or width, and decisions on labelled rows."""
+    from stream_cp.reports.judging import judge
     from stream_cp.reports.terminal import say
     from stream_cp.store.store import Store
     from stream_cp.tables.files import read_table
@@ -185,23 +180,18 @@ def evaluate(data: str, given: Given) -> None:
     with report_draft(data, given) as draft:
         store = Store(given[StoreAt].store)
         bundle = store.choose(given[Version].model)
-        decider = Predictor.of(bundle, given.only(Policy)).decider
-        rows, ids = rows_to_judge(
-            with_silence(read_table(data, given[TableFormat]), given), given, bundle.model
-        )
-        trial = evaluation.Trial.run(bundle.model, _exact(store, bundle, rows.rows), decider, rows, ids)
-        result = evaluation.evaluate(trial)
+        predictor = Predictor.of(bundle, given.only(Policy))
+        rows, ids = rows_to_judge(read_table(data, given[TableFormat]), given, bundle.model)
+        judged = judge(predictor, _exact(store, bundle, rows.rows), rows, ids)
         if given[AsJson].json:
-            print_json({"model": bundle.version} | msgspec.structs.asdict(result))
+            print_json({"model": bundle.version} | msgspec.structs.asdict(judged.result))
         else:
             say(f"Model {bundle.version} on {len(rows):,} rows of {data}:", "bold")
-            evaluation_text.print_evaluation(result)
+            judged.print()
             say()
-            evaluation_text.print_choices(result, of_teacher=trial.exact is not None)
+            judged.print_choices()
         if draft:
-            from stream_cp.reports.evaluation_page import write_evaluation
-
-            write_evaluation(draft, trial, result, model=bundle.version, data=Path(data).name)
+            judged.write_page(draft, model=bundle.version, data=Path(data).name)
 
 
 @command(
@@ -212,7 +202,7 @@ def evaluate(data: str, given: Given) -> None:
     Policy,
     LabelMap,
     TableFormat,
-    without=("teacher", "student", "ordered", "group"),
+    without=("teacher", "student", "ordered", "group", "task", "threshold"),
 )
 @click.argument("data")
 def calibrate(data: str, given: Given) -> None:

@@ -67,14 +67,14 @@ def history(given: Given) -> None:
 @click.argument("data")
 def compare(first: str, second: str, data: str, given: Given) -> None:
     """Judge two versions on one labelled file, which neither was trained on."""
-    from stream_cp.api.training import with_silence
     from stream_cp.reports import comparison
     from stream_cp.tables.files import read_table
 
     store = Store(given[StoreAt].store)
     bundles = store.choose(first), store.choose(second)
-    overrides = {"delta": bundles[0].manifest.policy.delta} | given.only(Policy)
-    table = with_silence(read_table(data, given[TableFormat]), given)
+    policy = bundles[0].manifest.policy
+    overrides = {"delta": policy.delta, "threshold": policy.threshold} | given.only(Policy)
+    table = read_table(data, given[TableFormat])
     comparison.warn_if_seen(bundles, data)
     sides = [
         (Predictor.of(bundle, overrides), *rows_to_judge(table, given, bundle.model)) for bundle in bundles

@@ -11,6 +11,7 @@ from stream_cp.reports.terminal import progress, say
 from stream_cp.reports.ticker import Ticker
 from stream_cp.settings.commands import AsJson, OutputFile, Replaying
 from stream_cp.settings.given import Given
+from stream_cp.settings.recipe import Recipe
 from stream_cp.settings.tables import TableFormat
 from stream_cp.simulation.replay import Replay
 from stream_cp.tables.files import read_table
@@ -45,7 +46,9 @@ def _replay_in_view(path: str, given: Given) -> Replay:
         events, steps = stack.enter_context(replaying(table, given))
         bar = stack.enter_context(progress()) if as_json else None
         task = bar.add_task("Replaying", total=events) if bar else None
-        ticker = None if as_json else Ticker(max(events // _LINES, 100))
+        ticker = (
+            None if as_json else Ticker(max(events // _LINES, 100), widths=given[Recipe].task == "regression")
+        )
         for result in steps:
             if write:
                 write(result.predictions)

@@ -25,6 +25,7 @@ from stream_cp.simulation.stream import Stream
 from stream_cp.store.store import Store
 from stream_cp.tables.files import read_table
 from stream_cp.tables.inference import infer_schema
+from stream_cp.tables.numeric_labels import with_numeric_labels
 from stream_cp.tables.suspicions import label_mismatch
 from stream_cp.transports.base import Interrupted, Transport
 from stream_cp.transports.connect import connect
@@ -50,7 +51,9 @@ def _stream(path: str, given: Given) -> Stream:
         store = Store(url)
         manifest = store.manifest(store.live().version)
         schema = manifest.schema.widened()
-        if mismatch := label_mismatch(labels.tolist(), manifest.classes):
+        if schema.regression and columns.label:
+            labels = with_numeric_labels(table, columns.label, log.warning).texts(columns.label)
+        elif mismatch := label_mismatch(labels.tolist(), manifest.classes):
             log.warning("%s (on the monitor)", mismatch)
     else:
         schema = infer_schema(table, columns)

@@ -64,7 +64,7 @@ def _score(given: Given) -> None:
 
     pipeline = given[Pipeline]
     live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
-    codec = scorer_codec(given)
+    codec = scorer_codec(given, live.predictor.model.schema.task)
     scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec)
     transport = _transport(given, "scorer")
     with (

@@ -1,6 +1,8 @@
 """What `serve` does: an HTTP scorer, in a Kafka pipeline or with the whole loop beside it."""
 
 import logging
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import msgspec
@@ -8,6 +10,7 @@ import msgspec
 from stream_cp.cli import logs, services
 from stream_cp.cli.whole_loop import POLL_SECONDS, WholeLoop, whole_loop
 from stream_cp.errors import UserError
+from stream_cp.messages.labels import LabelReader, ReadLabels
 from stream_cp.ops import web
 from stream_cp.ops.metrics import Readings
 from stream_cp.ops.telemetry import reporting
@@ -22,12 +25,13 @@ from stream_cp.serving.openapi import description
 from stream_cp.settings.commands import Process, Serving, StoreAt
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
-from stream_cp.settings.labels import LabelFormat
+from stream_cp.settings.labels import LabelFormat, LabelMap
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.scoring import EventFormat, Output
 from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
+from stream_cp.transports.base import Record
 from stream_cp.transports.connect import connect
 
 log = logging.getLogger(__name__)
@@ -49,12 +53,18 @@ def serve(given: Given) -> None:
     transport = services.local_transport(given) if alone else connect(given[Connection])
     responder, patience = Responder(live, given[Output], only_json=True), given[Connection].connect_timeout
     link = MonitorLink(responder, live, transport, pipeline)
-    batcher = Batcher(responder, link, format)
+    batcher, label_reader = Batcher(responder, link, format), LabelReader(labels)
     with ExitStack() as stack:
         listener = stack.enter_context(server.listen(given[Process].http_host, settings.http_port))
         lifecycle = stack.enter_context(services.lifecycle_of(given, transport))
         loop = stack.enter_context(whole_loop(given, transport, lifecycle)) if alone else WholeLoop()
-        api = Api(batcher, link, pipeline.topics, token, patience, labels, loop.pace)
+
+        def read_labels(records: Sequence[Record]) -> ReadLabels:
+            return label_reader.read(records, time.time()).for_task(
+                responder.schema.task, given[LabelMap].label_map
+            )
+
+        api = Api(batcher, link, pipeline.topics, token, patience, read_labels, loop.pace)
 
         def readings() -> Readings:
             yield from of_server(responder, link, api.responses)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from stream_cp.errors import UserError
 from stream_cp.messages.codec import JSON, Codec
+from stream_cp.messages.schemas import PREDICTIONS
 from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
 from stream_cp.settings.pipeline import Pipeline
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.registry import Registry, Writing
 
 if TYPE_CHECKING:
@@ -24,9 +26,9 @@ def monitor_codec(given: Given) -> Codec:
     return JSON._replace(parse=registry.parse, parse_connect=partial(registry.parse, connect=True))
 
 
-def scorer_codec(given: Given) -> Codec:
+def scorer_codec(given: Given, task: TaskName) -> Codec:
     codec, topic = monitor_codec(given), given[Pipeline].topics.predictions
-    return codec._replace(encode=encoders(given, prediction=topic).get(topic, codec.encode))
+    return codec._replace(encode=encoders(given, **{PREDICTIONS[task]: topic}).get(topic, codec.encode))
 
 
 def encoders(given: Given, **topics: str) -> Encoders:

@@ -47,7 +47,9 @@ class Point(msgspec.Struct, frozen=True, omit_defaults=True):
             figures |= {"low": coverage.low, "high": coverage.high}
             figures |= {"set_size": rolling.set_size, "review_rate": rolling.review_rate}
         observations, labels = status.counts.get("observations", 0), status.counts.get("labels", 0)
-        return cls(now, observations, labels, **{name: round(value, 6) for name, value in figures.items()})
+        return cls(
+            now, observations, labels, **{name: float(f"{value:.6g}") for name, value in figures.items()}
+        )
 
     def dipped(self, coverage: Share) -> Self:
         """A point just before this one, for a lower coverage that came and went since the point before."""

@@ -246,8 +246,8 @@ def _matured(release: Release, settings: Monitoring) -> Matured:
     observations, labels, previous, first = release
     eligible, received = np.ones(len(observations), dtype=bool), _present(labels)
     if settings.unlabelled != "ignore":
-        predicted = np.array(observations.source.classes, dtype=object)[observations.top]
-        implied = np.full(len(labels), settings.silent_class, object) if settings.silent_class else predicted
+        silence = settings.silent_class
+        implied = np.full(len(labels), silence, object) if silence else observations.predictions()
         labels = np.where(received, labels, implied)
         if not first:
             previous = np.where(_present(previous), previous, implied)

@@ -29,17 +29,23 @@ def chance(odds: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-odds)))
 
 
+def ordered_cuts(offsets: Floats, levels: Floats, anchor: int) -> Floats:
+    """Cells × levels, in log-odds.
+
+    Where two cuts cross, the one nearer the level at `anchor` holds, so sets stay nested and that level is met exactly.
+    """
+    cuts: Floats = log_odds(levels) - offsets
+    cuts[:, anchor:] = np.maximum.accumulate(cuts[:, anchor:], axis=1)
+    cuts[:, anchor::-1] = np.minimum.accumulate(cuts[:, anchor::-1], axis=1)
+    return np.asarray(cuts + (np.arange(len(levels)) - anchor) * _GAP / len(levels))
+
+
 def shift(odds: Floats, cells: Ints, offsets: Floats, levels: Floats, anchor: int) -> Floats:
     """Moves the log-odds of p-values, rows × classes, so that each is above a level just if it was above its cut.
 
-    `cells` has each row's place in `offsets`, which is cells × levels. Where two cuts cross, the one nearer the level
-    at `anchor` holds, so sets stay nested and that level is met exactly.
+    `cells` has each row's place in `offsets`, which is cells × levels.
     """
-    targets = log_odds(levels)
-    cuts = targets - offsets
-    cuts[:, anchor:] = np.maximum.accumulate(cuts[:, anchor:], axis=1)
-    cuts[:, anchor::-1] = np.minimum.accumulate(cuts[:, anchor::-1], axis=1)
-    cuts += (np.arange(len(levels)) - anchor) * _GAP / len(levels)
+    targets, cuts = log_odds(levels), ordered_cuts(offsets, levels, anchor)
     cuts, targets = (
         np.hstack([each[..., :1] - _REACH, each, each[..., -1:] + _REACH]) for each in (cuts, targets)
     )

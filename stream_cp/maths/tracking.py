@@ -43,3 +43,8 @@ def tracked_p_values(scores: Floats, levels: Floats, thresholds: Floats) -> Floa
 def at_levels(table: Floats, levels: Floats, wanted: Floats) -> Floats:
     """A table with a column for each level, interpolated to other levels."""
     return np.reshape([np.interp(wanted, levels, row) for row in table], (-1, len(wanted)))
+
+
+def tracked_thresholds(wanted: Floats, levels: Floats, thresholds: Floats) -> Floats:
+    """The scores at which `tracked_p_values` falls to other levels, given one row of thresholds."""
+    return np.asarray(np.interp(wanted, levels, thresholds) + np.maximum(levels[0] / wanted - 1, 0))

@@ -68,6 +68,8 @@ def writer(schema: dict[str, Any]) -> Callable[[Any], bytes]:
         for name in _ANY_VALUES:
             if values := record.get(name):
                 record[name] = {key: _scalar(value) for key, value in values.items()}
+        if "cuts" in record:
+            record["cuts"] = msgspec.to_builtins(record["cuts"])
         target = io.BytesIO()
         fastavro.schemaless_writer(target, parsed, record)
         return target.getvalue()

@@ -10,7 +10,7 @@ from stream_cp.transports.base import Record
 class Codec(NamedTuple):
     parse: Callable[[Record], dict[str, Any]]
     """An event or a label as plain values. Raises `BadMessage` if the message is at fault, else `Interrupted`."""
-    encode: Callable[[predictions.Prediction], bytes]
+    encode: Callable[[predictions.AnyPrediction], bytes]
     parse_connect: Callable[[Record], dict[str, Any]]
     """The same as `parse`, but it also decodes the logical types of Kafka Connect that an Avro schema names."""
 

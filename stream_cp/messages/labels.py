@@ -1,7 +1,9 @@
-"""Labels: the true class of an earlier event."""
+"""Labels: the true class or value of an earlier event."""
 
+import reprlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -12,9 +14,12 @@ from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.envelopes import UNLABELLED, Skipped, Unwrapper, with_envelope_advice
 from stream_cp.messages.filters import Filter
 from stream_cp.messages.locations import Location
-from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, field
+from stream_cp.messages.values import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, UNREADABLE, BadMessage, field, text
+from stream_cp.model.spelling import renamed
+from stream_cp.model.target import as_numbers
 from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.pipeline import Topics
+from stream_cp.settings.recipe import TaskName
 from stream_cp.transports.base import Record
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
@@ -22,7 +27,7 @@ _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
 
 class _Usual(msgspec.Struct, gc=False):
     id: _Name
-    label: _Name
+    label: _Name | float
 
 
 _decode = msgspec.json.Decoder(_Usual).decode
@@ -40,6 +45,21 @@ class ReadLabels(NamedTuple):
     rejected: list[tuple[Record, str]]
     skipped: Counter[str]
     """How many messages were no labels, for each reason."""
+
+    def for_task(self, task: TaskName | None, label_map: Mapping[str, str] = {}) -> "ReadLabels":
+        """For regression, a label that is not a finite number is rejected too."""
+        labels = self.labels
+        if task != "regression" or not (bad := np.isnan(as_numbers(renamed(labels.names, label_map)))).any():
+            return self
+        causes = (
+            f"the label must be a finite number, not {reprlib.repr(name)}" for name in labels.names[bad]
+        )
+        return ReadLabels(
+            Labels(list(compress(labels.ids, ~bad)), labels.names[~bad], labels.times[~bad]),
+            list(compress(self.records, ~bad)),
+            [*self.rejected, *zip(compress(self.records, bad), causes, strict=True)],
+            self.skipped,
+        )
 
 
 class LabelReader:
@@ -59,7 +79,7 @@ class LabelReader:
             if self._is_usual and (value := record.value) and len(value) <= MAX_MESSAGE_BYTES:
                 try:
                     usual = _decode(value)
-                    id, label = str(usual.id).strip(), str(usual.label).strip()
+                    id, label = str(usual.id).strip(), text(usual.label, "the label") or ""
                 except UNREADABLE:
                     pass
             if not (id and label):

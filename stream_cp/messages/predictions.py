@@ -10,6 +10,7 @@ import numpy as np
 from stream_cp.adapt.predictor import Answers
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
+from stream_cp.messages.intervals import IntervalPrediction, interval_predictions
 from stream_cp.messages.per_class import PerClassWriter
 from stream_cp.model.decider import Decider, Verdicts
 from stream_cp.model.draws import audited
@@ -35,6 +36,8 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     fields: dict[str, Any] | None = None
 
 
+AnyPrediction = Prediction | IntervalPrediction
+
 encode = msgspec.json.Encoder().encode
 encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -58,8 +61,11 @@ class PredictionWriter:
         self._acts = np.array([*decider.acts, None], dtype=object)
         self._ready_made = PerClassWriter(decider.classes) if only_json else None
 
-    def __call__(self, answers: Answers, copied: Sequence[dict[str, Any]] = ()) -> list[Prediction]:
+    def __call__(self, answers: Answers, copied: Sequence[dict[str, Any]] = ()) -> list[AnyPrediction]:
         ids, verdicts, output, absent = answers.ids, answers.verdicts, self._output, repeat(None)
+        last = audited(ids, output.audit_share).tolist() if output.audit_share else absent, copied or absent
+        if answers.intervals:
+            return [*interval_predictions(answers, self._version, self._policy, self._acts, *last)]
         rows, top = np.arange(len(ids)), verdicts.top
         rivals = verdicts.possibility.copy()
         rivals[rows, top] = 0
@@ -81,8 +87,7 @@ class PredictionWriter:
             self._per_class(verdicts.p, shown) if output.p_values else absent,
             repeat(self._policy.class_delta or None),
             repeat(output.sparse or None),
-            audited(ids, output.audit_share).tolist() if output.audit_share else absent,
-            copied or absent,
+            *last,
         )
         return list(map(Prediction, *columns))
 

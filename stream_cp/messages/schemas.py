@@ -42,6 +42,21 @@ def _either(*types: _Type) -> _Type:
     return _Type([each.avro for each in types], {"anyOf": [each.json for each in types]})
 
 
+def _record(name: str, **fields: _Type) -> _Type:
+    return _Type(
+        {
+            "type": "record",
+            "name": name,
+            "fields": [{"name": key, "type": each.avro} for key, each in fields.items()],
+        },
+        {
+            "type": "object",
+            "properties": {key: each.json for key, each in fields.items()},
+            "required": list(fields),
+        },
+    )
+
+
 _NULL = _Type("null", {"type": "null"})
 _BOOLEAN = _Type("boolean", {"type": "boolean"})
 _INTEGER = _Type("long", {"type": "integer"})
@@ -54,7 +69,11 @@ _FEATURE = _either(_NULL, _BOOLEAN, _NUMBER, _TEXT, _array(_either(_NULL, _NUMBE
 _NAMED_FEATURES = _Type(_map(_FEATURE).avro, {"type": "object"})
 _FEATURES = _Type(_NAMED_FEATURES.avro, {"type": ["object", "array"]})
 _SEVERITY = _Type("string", {"type": "string", "enum": ["info", "warning"]})
+_BOUND = _either(_NULL, _NUMBER)
+_CUT = _record("Cut", level=_NUMBER, low=_BOUND, high=_BOUND)
 
+PREDICTIONS = {"classification": "prediction", "regression": "interval-prediction"}
+"""The message that answers an event, for each task."""
 MESSAGES = {
     "event": _Message(
         "Event",
@@ -83,6 +102,30 @@ MESSAGES = {
             _Field("p_values", _map(_NUMBER), "By class, before normalisation.", False),
             _Field("class_delta", _map(_NUMBER), "The classes that have a delta of their own.", False),
             _Field("sparse", _NUMBER, "No class that is left out is more possible than this.", False),
+            _Field("audit", _BOOLEAN, "Whether the event was drawn for labelling.", False),
+            _Field("fields", _map(_ANY), "Copied from the event.", False),
+        ),
+        closed=True,
+    ),
+    "interval-prediction": _Message(
+        "IntervalPrediction",
+        (
+            _Field("id", _TEXT, "The event's id."),
+            _Field("model", _TEXT, "The version that answered."),
+            _Field("revision", _INTEGER, "The tracked thresholds; 0 is the calibration alone."),
+            _Field("delta", _NUMBER, "The share of intervals that may miss the true value."),
+            _Field("prediction", _NUMBER, "The most possible value."),
+            _Field("interval", _array(_BOUND), "The low and the high bound at delta. Null is no bound."),
+            _Field("cuts", _array(_CUT), "Nested intervals, from the narrowest to the widest."),
+            _Field("threshold", _NUMBER, "The value that the next three fields are about.", False),
+            _Field("belief", _NUMBER, "The belief that the value is above the threshold.", False),
+            _Field("plausibility", _NUMBER, "The plausibility that it is.", False),
+            _Field(
+                "decision",
+                _Type("string", {"type": ["string", "null"]}),
+                "One act, or null to abstain.",
+                False,
+            ),
             _Field("audit", _BOOLEAN, "Whether the event was drawn for labelling.", False),
             _Field("fields", _map(_ANY), "Copied from the event.", False),
         ),

@@ -6,17 +6,22 @@ from typing import Any, Literal
 import msgspec
 
 from stream_cp.maths.scores import Score
-from stream_cp.model.model import Model
+from stream_cp.model.calibration import Calibration
+from stream_cp.model.model import Model, Student
 from stream_cp.model.reference import Reference
+from stream_cp.model.regression import RegressionModel
 from stream_cp.model.schema import Schema
+from stream_cp.model.segments import SegmentOffsets
+from stream_cp.model.target import Target
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 
-FORMAT = 3
+FORMAT = 4
 """The newest format that this release reads.
 
 In format 2, a student's trees are plain arrays, a user's classifier is stored with the form of its inputs, and a
-feature can be a time. In format 3, a model can have segments, and a feature can be a text.
+feature can be a time. In format 3, a model can have segments, and a feature can be a text. In format 4, a model
+can be for regression.
 
 A bundle carries the lowest format whose scorers can serve it, so that they can run beside newer ones in an upgrade.
 """
@@ -75,8 +80,15 @@ class Manifest(Provenance, frozen=True, kw_only=True):
     checksums: dict[str, str]
     libraries: dict[str, str] = {}
     """The versions that were installed where it was stored. Early bundles have none."""
+    target: Target | None = None
+    """Only for regression."""
     digest: str = ""
     """The checksum of the manifest's own file, as it is with this field empty."""
+
+    def model(self, student: Student, calibration: Calibration, offsets: SegmentOffsets | None) -> Model:
+        """From the bundle's other parts."""
+        parts = self.schema, self.classes, student, self.score, calibration, offsets
+        return RegressionModel(*parts, target=self.target) if self.target else Model(*parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,6 +103,12 @@ class Calibration:
             p[groups == group] = self.p[group][self.knots[group].searchsorted(scores[groups == group])]
         return p
 
+    def extended_thresholds(self, levels: Floats) -> Floats:
+        """As `thresholds`, but a level that the rows are too few for is extrapolated from the largest score."""
+        largest = np.array([[knots[-1], p[-1]] for knots, p in zip(self.knots, self.p, strict=True)])
+        guess = largest[:, :1] + np.maximum(np.log(largest[:, 1:] / levels), 0)
+        return np.asarray(np.minimum(self.thresholds(levels), guess))
+
     def thresholds(self, levels: Floats) -> Floats:
         """For each table and level, the largest score whose p-value is above the level."""
         return np.array(

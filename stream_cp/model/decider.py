@@ -10,7 +10,9 @@ from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.maths.belief import normalise
 from stream_cp.maths.conformal import round_up
 from stream_cp.maths.decisions import SET_RULES, decide
+from stream_cp.model.schema import MAX_MAGNITUDE
 from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import TaskName
 
 ABSTAIN = -1
 REVIEW = "review"
@@ -105,3 +107,24 @@ def check_policy(policy: Policy, classes: Sequence[str], *, complete: bool = Tru
             and (absent := [name for name in classes if name not in row])
         ):
             raise UserError(f'the act "{act}" has no cost for the class "{absent[0]}"; give one, or a "*"')
+
+
+def check_task(policy: Policy, task: TaskName) -> None:
+    """Refuses the settings that mean nothing for this task."""
+    if task == "classification":
+        if policy.threshold is not None:
+            raise UserError("--threshold is for regression, and this model predicts classes")
+        return
+    unused = {
+        "--class-delta": policy.class_delta,
+        "--min-credibility": policy.min_credibility,
+        "--normalisation": policy.normalisation != "top",
+    }
+    for flag in (flag for flag, given in unused.items() if given):
+        raise UserError(f"{flag} is for classes, and this model predicts a number; leave it out")
+    if policy.threshold is None and (
+        policy.rule != "belief" or policy.costs or policy.review_cost is not None
+    ):
+        raise UserError('--rule and the costs choose between "below" and "above", so they need --threshold')
+    if not abs(policy.threshold or 0) <= MAX_MAGNITUDE:
+        raise UserError(f"--threshold must be a finite number, within ±{MAX_MAGNITUDE:.1e}")

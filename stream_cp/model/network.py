@@ -1,5 +1,7 @@
 """The network: an encoder, any number of ReLU layers, and a softmax. Serving it takes numpy alone.
 
+For regression a scale takes the place of the softmax, and turns the outputs into knots, or a single one into a value.
+
 If there is text, a text layer adds to the logits, with scipy's sparse matrices. Unfamiliar text then scales all the
 logits down, so that no class stands out and the credibility is low.
 """
@@ -15,6 +17,7 @@ from msgspec import Struct
 from stream_cp.maths.arrays import Bools, Floats, Texts
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.packed import pack, unpack
+from stream_cp.model.scale import Scale
 from stream_cp.model.schema import Rows
 from stream_cp.model.text.layer import TextLayer
 
@@ -31,14 +34,15 @@ class _Stored(Struct, array_like=True):
     encoder: Encoder
     layers: tuple[Layer, ...]
     text: TextLayer | None = None
+    scale: Scale | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     encoder: Encoder
     layers: tuple[Layer, ...]
-    slack: float = 2e-4
     text: TextLayer | None = None
+    scale: Scale | None = None
 
     @classmethod
     def random(cls, encoder: Encoder, hidden: Sequence[int], classes: int, rng: np.random.Generator) -> Self:
@@ -49,6 +53,11 @@ class Network:
         return cls(encoder, tuple(layers))
 
     @property
+    def slack(self) -> float:
+        """Knots can be a thousand times closer together than they are far from zero, which magnifies rounding."""
+        return 5e-3 if self.scale else 2e-4
+
+    @property
     def shape(self) -> list[int]:
         """The width of the input with its n-grams, of each hidden layer, and of the output."""
         return [
@@ -56,15 +65,18 @@ class Network:
             *(len(layer.bias) for layer in self.layers),
         ]
 
-    def probabilities(self, rows: Rows) -> Floats:
-        if len(rows) <= _BLOCK:
-            logits = self.logits(self.encoder(rows))
-            if self.text:
-                bags = self.text.bags(rows)
-                logits += self.text.logits(bags)
-                logits *= self.text.trust(rows, bags, alone=not self.encoder.width)[:, None]
-            return softmax(logits)
-        return np.concatenate([self.probabilities(rows[i : i + _BLOCK]) for i in range(0, len(rows), _BLOCK)])
+    def predict(self, rows: Rows) -> Floats:
+        if len(rows) > _BLOCK:
+            return np.concatenate([self.predict(rows[i : i + _BLOCK]) for i in range(0, len(rows), _BLOCK)])
+        logits = self.logits(self.encoder(rows))
+        if self.text:
+            bags = self.text.bags(rows)
+            logits += self.text.logits(bags)
+        if self.scale:
+            return self.scale.knots(logits) if logits.shape[1] > 1 else self.scale.values(logits)
+        if self.text:
+            logits *= self.text.trust(rows, bags, alone=not self.encoder.width)[:, None]
+        return softmax(logits)
 
     def logits(self, encoded: Floats) -> Floats:
         values = encoded
@@ -79,13 +91,15 @@ class Network:
         return self.encoder.unseen(categories)
 
     def dump(self) -> bytes:
-        return pack((self.encoder, self.layers, self.text) if self.text else (self.encoder, self.layers))
+        # Parts that it lacks are left off the end, so that earlier releases can read it.
+        parts = self.encoder, self.layers, self.text, self.scale
+        return pack(parts[: 4 if self.scale else 3 if self.text else 2])
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         """Raises `ValueError` if the bytes are not a whole network."""
         stored = unpack(data, _Stored)
-        network, text = cls(stored.encoder, stored.layers, text=stored.text), stored.text
+        network, text = cls(stored.encoder, stored.layers, text=stored.text, scale=stored.scale), stored.text
         widths = [network.encoder.width, *network.shape[1:]]
         if not network.layers or [w.shape for w, _ in network.layers] != list(pairwise(widths)):
             raise ValueError("its network's layers do not fit together")

@@ -8,10 +8,12 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from stream_cp.maths.arrays import Floats
+from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.model.columns import Batch, Columns
+from stream_cp.model.intervals import Intervals
 from stream_cp.model.trial import Trial
 from stream_cp.settings.policy import Policy
+from stream_cp.settings.recipe import TaskName
 
 
 class Source(Struct, frozen=True):
@@ -27,6 +29,7 @@ class Source(Struct, frozen=True):
     """The largest score that got a class into a set: one for all classes, or one for each."""
     schema: str = ""
     """The digest of the model's schema. Earlier releases sent none."""
+    task: TaskName = "classification"
 
 
 class CandidateAnswers(Batch, frozen=True):
@@ -46,6 +49,7 @@ class CandidateAnswers(Batch, frozen=True):
     answered: np.ndarray
     """Whether the event got this answer, and not the live model's."""
     segments: np.ndarray | None = None
+    intervals: Intervals | None = None
 
 
 class Observations(Columns, frozen=True):
@@ -73,6 +77,14 @@ class Observations(Columns, frozen=True):
     candidate: CandidateAnswers | None = None
     segments: np.ndarray | None = None
     """Each event's value in each of the model's segment columns, if it has any."""
+    intervals: Intervals | None = None
+    """Only for regression, whose other columns are of the two sides of its threshold."""
+
+    def predictions(self) -> Texts:
+        """Each event's top class or point, as a label would give it."""
+        if self.intervals:
+            return np.array(list(map(str, self.intervals.points.tolist())), dtype=object)
+        return np.asarray(np.array(self.source.classes, dtype=object)[self.top])
 
     @property
     def kind(self) -> object:
@@ -82,7 +94,7 @@ class Observations(Columns, frozen=True):
 
     def of_candidate(self) -> "Observations":
         """The same events, with the candidate's answers in place of the live model's."""
-        names = "source", "scores", "calibrated", "p", "top", "decision", "segments"
+        names = "source", "scores", "calibrated", "p", "top", "decision", "segments", "intervals"
         return replace(self, **{name: getattr(self.candidate, name) for name in names}, candidate=None)
 
 
@@ -95,7 +107,10 @@ class Outcomes(Columns, frozen=True):
     categories: np.ndarray
     labels: np.ndarray
     truth: np.ndarray
-    """The label's index among the source's classes, or -1 for a class that the model does not know."""
+    """The label's index among the source's classes, or -1 for a class that the model does not know.
+
+    For regression it is 0, as all labels make one group.
+    """
     score: np.ndarray
     """The true class's score. This, `calibrated` and `p` are the worst possible for an unknown class."""
     calibrated: np.ndarray = field(name="sealed")
@@ -106,9 +121,12 @@ class Outcomes(Columns, frozen=True):
     raw_size: np.ndarray
     covered: np.ndarray
     size: np.ndarray
+    """The classes in the set, or the width of the interval."""
     reviewed: np.ndarray
     cost: np.ndarray
     segments: np.ndarray | None = None
+    miss: np.ndarray | None = None
+    """For regression, how far the label lies above the interval, or as a negative number below it."""
 
     @property
     def deltas(self) -> Floats:

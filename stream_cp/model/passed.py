@@ -13,7 +13,7 @@ class Passed:
     classes: int
     slack: float = 1e-9
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         return np.clip(np.nan_to_num(rows.numbers[:, : self.classes].astype(np.float64)), 0, 1)
 
     def unseen(self, categories: Texts) -> Bools:

@@ -10,7 +10,7 @@ from stream_cp.settings.policy import Policy
 SCORE_BINS = 48
 
 
-class Profile(Struct, frozen=True):
+class Profile(Struct, frozen=True, omit_defaults=True):
     """What can be seen of answers without their labels."""
 
     events: int
@@ -19,6 +19,8 @@ class Profile(Struct, frozen=True):
     credibility: float
     predicted: dict[str, float]
     """The share of events that had each class on top."""
+    prediction: float | None = None
+    """For regression, the mean point. The set size is then the mean width."""
 
 
 class Reference(Struct, frozen=True):
@@ -29,7 +31,7 @@ class Reference(Struct, frozen=True):
     accuracy: float
     scores: list[int]
     true_scores: list[int]
-    """For each bin, how many scores of any class fell in it, and how many of the true class."""
+    """For each bin, how many scores of any class fell in it, and how many of the true class. Regression has none."""
 
 
 def score_bins(scores: Floats) -> Ints:

@@ -14,6 +14,7 @@ from stream_cp.model.amounts import DecimalMark
 from stream_cp.model.segments import value_names
 from stream_cp.model.spelling import as_classes
 from stream_cp.model.times import DateOrder
+from stream_cp.settings.recipe import TaskName
 
 MAX_FEATURES = 10_000
 """Counting each element of a vector."""
@@ -59,6 +60,11 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
 
     features: tuple[Feature, ...]
     segments: tuple[SegmentColumn, ...] = ()
+    task: TaskName = "classification"
+
+    @property
+    def regression(self) -> bool:
+        return self.task == "regression"
 
     @property
     def number_width(self) -> int:
@@ -96,7 +102,8 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def widened(self) -> "Schema":
         """All that is read from an event: the features, and then the segments' other columns."""
-        return Schema(tuple(dict.fromkeys([*self.features, *(segment.feature for segment in self.segments)])))
+        features = dict.fromkeys([*self.features, *(segment.feature for segment in self.segments)])
+        return Schema(tuple(features), task=self.task)
 
     def segmenter(self) -> Callable[["Rows"], "Rows"]:
         """A function from rows of the widened schema to rows of this one, with each event's segments."""
@@ -163,7 +170,7 @@ class Rows:
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
-    """Rows with the name of each one's true class."""
+    """Rows with each one's label, as text: the name of its true class, or for regression, a number."""
 
     schema: Schema
     rows: Rows
@@ -173,6 +180,10 @@ class Labelled:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def truth(self, classes: Sequence[str]) -> Ints:
+        """Each label's position among the classes. For regression it is 0, as all labels make one group."""
+        return np.zeros(len(self), np.intp) if self.schema.regression else class_indices(self.labels, classes)
 
     def __getitem__(self, which: slice | Ints | Bools) -> "Labelled":
         groups = None if self.groups is None else self.groups[which]

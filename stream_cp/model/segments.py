@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stream_cp.maths.arrays import Floats, Ints, Texts
 from stream_cp.maths.conformal import round_up
-from stream_cp.maths.segments import chance, fit_offsets, log_odds, shift
+from stream_cp.maths.segments import chance, fit_offsets, log_odds, ordered_cuts, shift
 from stream_cp.maths.tracking import LEVELS, at_levels
 from stream_cp.model.spelling import plain
 
@@ -159,19 +159,31 @@ class SegmentOffsets(Struct, frozen=True, dict=True):
 
     def __call__(self, p: Floats, segments: Texts) -> Floats:
         """`p` is events × classes. Offsets that were made for other classes leave the classes alike."""
-        # A report may have asked for more columns, which follow the model's own.
-        places = places_of(
-            segments[:, : len(self._tables)], self._tables, range(len(self.keys), len(self.offsets))
-        )
-        # Each combination of segments becomes one number, so that its offsets are added up once.
-        combined = places @ len(self.offsets) ** np.arange(places.shape[1])
-        _, first, cells = np.unique(combined, return_index=True, return_inverse=True)
+        cells, offsets = self._cells(segments)
         same = len(self.class_shifts) == p.shape[1]
         shifts, own = (self.class_shifts, self.class_corrections) if same else (0.0, 0.0)
-        offsets, anchor = self.offsets[places[first]].sum(axis=1), int(self.levels.searchsorted(self.delta))
-        return round_up(
-            chance(shift(log_odds(p) + (shifts + own), cells, offsets, self.levels, anchor) - shifts)
-        )
+        odds = shift(log_odds(p) + (shifts + own), cells, offsets, self.levels, self._anchor)
+        return round_up(chance(odds - shifts))
+
+    def cuts(self, levels: Floats, segments: Texts) -> tuple[Ints, Floats]:
+        """Each event's cell, and cells × levels: the p-value that the offsets turn into each of these levels."""
+        cells, offsets = self._cells(segments)
+        own = log_odds(self.levels)
+        moves = ordered_cuts(offsets, self.levels, self._anchor) - own
+        return cells, chance(log_odds(levels) + at_levels(moves, own, log_odds(levels)))
+
+    @property
+    def _anchor(self) -> int:
+        return int(self.levels.searchsorted(self.delta))
+
+    def _cells(self, segments: Texts) -> tuple[Ints, Floats]:
+        """A cell is a combination of segments. It returns each event's, and the sum of each one's offsets."""
+        # A report may have asked for more columns, which follow the model's own.
+        tables, others = self._tables, range(len(self.keys), len(self.offsets))
+        places = places_of(segments[:, : len(tables)], tables, others)
+        combined = places @ len(self.offsets) ** np.arange(places.shape[1])
+        _, first, cells = np.unique(combined, return_index=True, return_inverse=True)
+        return cells, self.offsets[places[first]].sum(axis=1)
 
 
 def class_shifts(deltas: Floats, delta: float) -> Floats:

@@ -9,11 +9,14 @@ from msgspec.structs import astuple
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Texts
+from stream_cp.maths.intervals import CENTRE
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.libraries import opening
 from stream_cp.model.model import Student
+from stream_cp.model.network import Network
 from stream_cp.model.packed import pack, unpack
 from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.target import VALUE
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
@@ -36,16 +39,17 @@ class Exact:
     def slack(self) -> float:
         return self.teacher.slack
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         try:
-            return self.teacher.probabilities(rows)
+            return self.teacher.predict(rows)
         except UserError:
             # A user's pipeline may refuse a missing value or a new category, and one such event must not stop the
             # rest. No opinion is a fixed function of the row like any other, so the calibration holds for it.
             if len(rows) > 1:
                 halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-                return np.concatenate([self.probabilities(half) for half in halves])
-            return np.full((len(rows), len(self.teacher.classes)), 1 / len(self.teacher.classes))
+                return np.concatenate([self.predict(half) for half in halves])
+            classes = self.teacher.classes
+            return np.full((len(rows), len(classes)), np.nan if classes == VALUE else 1 / len(classes))
 
     def unseen(self, categories: Texts) -> Bools:
         return self.teacher.unseen(categories)
@@ -58,7 +62,7 @@ class Exact:
                 f"--student exact stores the teacher, but {error}; use --student network, or a factory that "
                 "returns the teacher already fitted"
             ) from error
-        return pack((teacher, self.probe, self.probabilities(self.probe)))
+        return pack((teacher, self.probe, self.predict(self.probe)))
 
     @classmethod
     def load(cls, data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Self:
@@ -66,16 +70,45 @@ class Exact:
         exact = cls(load_teacher(stored, recipe, schema, classes), probe)
         with opening("the teacher"):
             if exact.teacher.classes == classes and np.allclose(
-                exact.probabilities(probe), expected, atol=1e-4
+                exact.predict(probe), expected, atol=1e-4, equal_nan=True
             ):
                 return exact
             # Asked directly, so that a teacher which now fails on these rows says why.
-            exact.teacher.probabilities(probe)
+            exact.teacher.predict(probe)
         advice = "make its factory return the same model every time (seed it), and train again"
         raise UserError(
             f"the teacher {recipe.teacher} does not answer as it did when it was calibrated; "
             + (advice if is_factory(recipe.teacher) else "train again")
         )
+
+
+@dataclass(frozen=True, eq=False)
+class AroundTeacher:
+    """The exact student of a regression. The teacher gives the centre, and a network the gaps to the other knots."""
+
+    exact: Exact
+    network: Network
+
+    @property
+    def slack(self) -> float:
+        return self.network.slack
+
+    def predict(self, rows: Rows) -> Floats:
+        knots, centre = self.network.predict(rows), self.exact.predict(rows)
+        own = knots[:, CENTRE, None]
+        # Where the teacher refuses a row, the network's own centre serves.
+        return np.asarray(np.where(np.isnan(centre), own, centre) + (knots - own))
+
+    def unseen(self, categories: Texts) -> Bools:
+        return self.exact.unseen(categories)
+
+    def dump(self) -> bytes:
+        return pack((self.exact.dump(), self.network.dump()))
+
+    @classmethod
+    def load(cls, data: bytes, recipe: Recipe, schema: Schema) -> Self:
+        exact, network = unpack(data, tuple[bytes, bytes])
+        return cls(Exact.load(exact, recipe, schema, VALUE), Network.load(network))
 
 
 class _StoredForest(Struct, array_like=True):
@@ -106,7 +139,7 @@ class PaperForest:
         )
         return cls(encoder, copy_forest(forest.fit(_inputs(encoder, text, rows), p_values)), text=text)
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         return self.forest.predict(_inputs(self.encoder, self.text, rows))
 
     def unseen(self, categories: Texts) -> Bools:
@@ -136,6 +169,8 @@ def needs_format_2(student: Student) -> bool:
 
 
 def load_student(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Student:
+    if schema.regression:
+        return AroundTeacher.load(data, recipe, schema)
     if recipe.student == "exact":
         return Exact.load(data, recipe, schema, classes)
     return PaperForest.load(data)

@@ -7,14 +7,15 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from stream_cp.adapt.classification import Classification
 from stream_cp.adapt.comparison import Difference, Evidence, Side
 from stream_cp.adapt.gate import Gate
 from stream_cp.adapt.parameters import ComparisonParameters, GateParameters
 from stream_cp.adapt.predictor import Predictor
+from stream_cp.adapt.regression import task_of
 from stream_cp.model.bundle import Bundle
 from stream_cp.model.schema import Labelled
 from stream_cp.reports.terminal import say, table
+from stream_cp.settings.recipe import TaskName
 from stream_cp.store import fingerprint
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,8 @@ class FileComparison(Struct, frozen=True, kw_only=True):
     verdict: str
     rows: int
     delta: float
+    task: TaskName
+    """For regression, each set size is the mean width of the intervals."""
     matched_set_size: Difference
     coverage: Difference
     set_size: Difference
@@ -53,7 +56,9 @@ def compare(first: Judged, second: Judged) -> FileComparison:
     found = evidence.comparison(names, _ERRORS, ComparisonParameters())
     figures = asdict(found)
     figures["better"] = None if found.better is None else names[found.better]
-    return FileComparison(**figures, first=names[0], second=names[1], delta=policy.delta)
+    return FileComparison(
+        **figures, first=names[0], second=names[1], delta=policy.delta, task=first[0].model.schema.task
+    )
 
 
 def warn_if_seen(bundles: Sequence[Bundle], path: str) -> None:
@@ -67,10 +72,11 @@ def warn_if_seen(bundles: Sequence[Bundle], path: str) -> None:
 
 
 def print_comparison(result: FileComparison, data: str) -> None:
+    size = "Width" if result.task == "regression" else "Set size"
     measures = {
-        "Set size at matched coverage": result.matched_set_size,
+        f"{size} at matched coverage": result.matched_set_size,
         "Coverage": result.coverage,
-        "Set size": result.set_size,
+        size: result.set_size,
         "Abstentions and reviews": result.review_rate,
         "Cost of a decision": result.cost,
         **{f'Coverage of "{name}" (n = {each.count:,})': each for name, each in result.worst_classes.items()},
@@ -98,6 +104,6 @@ def _side(predictor: Predictor, data: Labelled, ids: list[str]) -> Side:
         answers = predictor(data.rows[chunk], ids[chunk])
         observations = answers.observations(predictor.source(answers), np.zeros(len(answers.ids)))
         parts.append(
-            Side.of(observations, Classification(observations.source).judge(observations, data.labels[chunk]))
+            Side.of(observations, task_of(observations.source).judge(observations, data.labels[chunk]))
         )
     return Side.concatenate(parts)

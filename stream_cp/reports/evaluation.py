@@ -39,11 +39,10 @@ class Trial:
         chunks = [slice(start, start + _CHUNK) for start in range(0, len(data), _CHUNK)]
 
         def scored(model: Model) -> Scored:
-            return Scored(
-                *map(np.concatenate, zip(*(model(data.rows[c], ids[c]) for c in chunks), strict=True))
-            )
+            parts = (model(data.rows[c], ids[c])[:3] for c in chunks)
+            return Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
-        probabilities = np.concatenate([(exact or model).student.probabilities(data.rows[c]) for c in chunks])
+        probabilities = np.concatenate([(exact or model).student.predict(data.rows[c]) for c in chunks])
         truth = class_indices(data.labels, model.classes)
         return cls(
             model, decider, truth, scored(model), scored(exact) if exact else None, probabilities, data

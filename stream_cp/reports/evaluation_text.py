@@ -7,7 +7,7 @@ from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.model.bundle import Manifest
 from stream_cp.model.schema import Schema
 from stream_cp.reports.evaluation import Choice, Decisions, Evaluation
-from stream_cp.reports.terminal import between, figure, say, table
+from stream_cp.reports.terminal import amount, between, figure, say, table
 
 _KINDS = {
     "number": "Numbers",
@@ -33,13 +33,19 @@ def print_schema(schema: Schema) -> None:
 
 def print_training(manifest: Manifest) -> None:
     """What was fitted, and what distillation gained and cost."""
-    quality = manifest.quality
+    quality, score = manifest.quality, "tail" if manifest.schema.regression else manifest.score.name
     rows = [
         ("Teacher", f"{quality['teacher']}, on {quality['fit_rows']:,} rows"),
         ("Student", f"{manifest.recipe.student} {quality['network'] or ''}"),
-        ("Calibration", f"{manifest.score.name} score, on {quality['calibration_rows']:,} rows"),
+        ("Calibration", f"{score} score, on {quality['calibration_rows']:,} rows"),
     ]
-    if manifest.recipe.student != "exact" and quality["exact_microseconds"]:
+    if manifest.schema.regression:
+        rows += (
+            [("Beside the teacher", f"R² {quality['r2']:.3f}, between the two's predictions")]
+            if quality["r2"]
+            else []
+        )
+    elif manifest.recipe.student != "exact" and quality["exact_microseconds"]:
         speed = f"{quality['microseconds']:.1f} µs an event in batches, against {quality['exact_microseconds']:.1f}"
         sizes = f"raw set size {quality['set_size']:.2f}, against {quality['exact_set_size']:.2f}"
         rows.append(("Beside exact", f"{speed}; {sizes}"))
@@ -94,11 +100,13 @@ def print_evaluation(result: Evaluation) -> None:
     print_segments(result.segments, result.weak_segments)
 
 
-def print_segments(segments: Sequence[SegmentRow], weak: Sequence[WeakSegment]) -> None:
+def print_segments(
+    segments: Sequence[SegmentRow], weak: Sequence[WeakSegment], *, widths: bool = False
+) -> None:
     if segments:
         say()
         table(
-            ("Segment", "", "Rows", "Coverage", "95%", "Raw coverage", "Set size"),
+            ("Segment", "", "Rows", "Coverage", "95%", "Raw coverage", "Width" if widths else "Set size"),
             (
                 (
                     s.column,
@@ -107,7 +115,7 @@ def print_segments(segments: Sequence[SegmentRow], weak: Sequence[WeakSegment]) 
                     figure(s.coverage),
                     between(s.coverage_interval),
                     figure(s.raw_coverage),
-                    f"{s.set_size:.2f}",
+                    amount(s.set_size) if widths else f"{s.set_size:.2f}",
                 )
                 for s in segments
             ),

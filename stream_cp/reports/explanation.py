@@ -1,5 +1,6 @@
 """What was answered for one event, by which model and thresholds, and how it turned out."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -17,9 +18,10 @@ from stream_cp.model.model import Scored
 from stream_cp.model.observations import Observations
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.model.spelling import as_classes, renamed
+from stream_cp.model.target import SIDES, as_numbers
 from stream_cp.ops.event_search import Found
 from stream_cp.reports.store_text import timestamp
-from stream_cp.reports.terminal import say, table
+from stream_cp.reports.terminal import amount, say, table
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.scoring import Output
 from stream_cp.store.store import Store
@@ -103,7 +105,15 @@ def print_explanation(explanation: Explanation) -> None:
         )
         say(f"It used {thresholds}, at δ = {prediction.get('delta')}.")
         decision = "to abstain" if prediction.get("decision") is None else f'"{prediction["decision"]}"'
-        say(f"The set was {', '.join(map(str, prediction.get('set', ())))}, and the decision was {decision}.")
+        if interval := prediction.get("interval"):
+            low, high = (amount(math.inf if bound is None else bound) for bound in interval)
+            say(f"The prediction was {amount(prediction['prediction'])}, and the interval {low} to {high}.")
+            if (threshold := prediction.get("threshold")) is not None:
+                say(f"On whether the value is above {amount(threshold)}, the decision was {decision}.")
+        else:
+            say(
+                f"The set was {', '.join(map(str, prediction.get('set', ())))}, and the decision was {decision}."
+            )
         if answer.scores:
             _print_classes(answer, answer.scores)
         if answer.segments:
@@ -115,8 +125,8 @@ def print_explanation(explanation: Explanation) -> None:
             say(f"The features were {msgspec.json.encode(answer.features).decode()}.")
         if answer.label is not None:
             rightly = {True: " The decision was right.", False: " The decision was wrong.", None: ""}
-            held = "held" if answer.covered else "missed"
-            say(f'The label is "{answer.label}", which the set {held}.{rightly[answer.decided_rightly]}')
+            held = f"{'interval' if interval else 'set'} {'held' if answer.covered else 'missed'}"
+            say(f'The label is "{answer.label}", which the {held}.{rightly[answer.decided_rightly]}')
         say()
     if not explanation.answers:
         say(f'No answer for "{explanation.id}" is kept. The event may have been refused, or not sent.')
@@ -160,9 +170,12 @@ def _answer(event: Observations, role: str, given: bool, features: dict[str, Any
     write = PredictionWriter(
         _Scorer(source.model, decider), Output(p_values=True, audit_share=source.audit_share)
     )
-    [prediction] = write(Answers(event.ids.tolist(), rows, scored, verdicts, source.revision))
+    [prediction] = write(
+        Answers(event.ids.tolist(), rows, scored, verdicts, source.revision, (), event.intervals)
+    )
+    classes = () if event.intervals else source.classes
     thresholds = (
-        np.broadcast_to(source.thresholds, len(source.classes)).tolist() if source.thresholds else None
+        np.broadcast_to(source.thresholds, len(classes)).tolist() if source.thresholds and classes else None
     )
     return Answer(
         time=float(event.times[0]),
@@ -172,7 +185,7 @@ def _answer(event: Observations, role: str, given: bool, features: dict[str, Any
         revision=source.revision,
         prediction=msgspec.to_builtins(prediction),
         thresholds=thresholds and dict(zip(source.classes, thresholds, strict=True)),
-        scores=dict(zip(source.classes, event.scores[0].tolist(), strict=True)),
+        scores=dict(zip(classes, event.scores[0].tolist(), strict=True)) if classes else None,
         segments=None if event.segments is None else event.segments[0].tolist(),
         features=features,
     )
@@ -195,9 +208,23 @@ def _features(event: Observations, store: Store | None) -> dict[str, Any] | None
 
 def _judged(answer: Answer, label: str) -> Answer:
     prediction = answer.prediction
+    if interval := prediction.get("interval"):
+        return _judged_number(answer, label, *interval)
     classes = list(prediction.get("possibility", ()))
     [label], decision = as_classes(np.array([label], dtype=object), classes), prediction.get("decision")
     rightly = decision == label if decision in classes else None
     return msgspec.structs.replace(
         answer, label=label, covered=label in prediction.get("set", ()), decided_rightly=rightly
     )
+
+
+def _judged_number(answer: Answer, label: str, low: float | None, high: float | None) -> Answer:
+    """A label that is not a finite number was a dead letter, and judges nothing."""
+    if math.isnan(value := float(as_numbers(np.array([label], dtype=object))[0])):
+        return answer
+    covered, decision = (
+        (low is None or low <= value) and (high is None or value <= high),
+        answer.prediction.get("decision"),
+    )
+    rightly = decision == SIDES[value > answer.prediction["threshold"]] if decision in SIDES else None
+    return msgspec.structs.replace(answer, label=label, covered=covered, decided_rightly=rightly)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stream_cp.reports.terminal import figure, printable
+from stream_cp.reports.terminal import amount, figure, printable
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
@@ -20,6 +20,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
         "share": lambda value: figure(value, ".1%"),
         "level": lambda value: f"{100 * value:g}%",
         "figure": figure,
+        "amount": amount,
         "printable": printable,
     }
-    path.write_text(templates.get_template(template).render(values), encoding="utf-8")
+    path.write_text(templates.get_template(template).render({"widths": False} | values), encoding="utf-8")

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stream_cp.errors import UserError
-from stream_cp.messages.predictions import Prediction, encode_lines
+from stream_cp.messages.predictions import AnyPrediction, encode_lines
 
-Write = Callable[[Sequence[Prediction]], object]
+Write = Callable[[Sequence[AnyPrediction]], object]
 
 _NOT_WRITTEN = (
     ".xlsx",

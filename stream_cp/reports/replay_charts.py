@@ -45,9 +45,16 @@ def draw_timeline(figure: Figure, replay: Replay, *, raw: bool) -> None:
         f"{kind} coverage": [trace.raw_covered if raw else trace.covered for trace in traces],
         f"{kind} set size": [trace.raw_size if raw else trace.size for trace in traces],
     }
-    if not raw:
+    if replay.stream.schema.regression:
+        panels = {
+            "Coverage": [trace.covered for trace in traces],
+            "Width": [np.where(np.isinf(trace.size), np.nan, trace.size) for trace in traces],
+            "Missed above": [np.sign(np.maximum(trace.miss, 0)) for trace in traces],
+            "Missed below": [np.sign(np.maximum(-trace.miss, 0)) for trace in traces],
+        }
+    elif not raw:
         panels["Sent to review"] = [trace.reviewed for trace in traces]
-    heights = [0.75, 2.6, 1.8, 1.3][: len(panels) + 1]
+    heights = [0.75, 2.6, 1.8, 1.3, 1.3][: len(panels) + 1]
     figure.set_figheight(sum(heights) + 1.9)
     strip, *charts = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     for axes, (title, (ours, theirs)) in zip(charts, panels.items(), strict=True):
@@ -64,7 +71,7 @@ def draw_timeline(figure: Figure, replay: Replay, *, raw: bool) -> None:
         charts[-1].set_ylim(max(low, -0.03), min(high, 1.03))
     _draw_promise(charts[0], rolling, replay)
     _draw_events(strip, charts, replay)
-    in_percent(*(axes.yaxis for axes in charts[::2]))
+    in_percent(*(axes.yaxis for axes in (charts[0], *charts[2:])))
     charts[-1].set(xlim=(0, replay.done * 1.01), xlabel="Events since the warm-up")
     charts[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     charts[-1].xaxis.set_major_formatter("{x:,.0f}")

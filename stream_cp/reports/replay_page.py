@@ -17,6 +17,7 @@ def write_replay(path: Path, replay: Replay, settings: Replaying, *, data: str) 
         path,
         "replay.html",
         data=data,
+        widths=replay.stream.schema.regression,
         settings=settings,
         summary=summarise(replay),
         labelled=np.count_nonzero(~np.isnan(replay.trace.covered)),

@@ -6,19 +6,20 @@ import msgspec
 import numpy as np
 
 from stream_cp.adapt.alert import Alert
+from stream_cp.adapt.interval_figures import interval_figures
 from stream_cp.adapt.segment_statistics import SegmentRow, segment_rows
 from stream_cp.adapt.status import Status
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.schema import class_indices
 from stream_cp.reports.evaluation_text import print_segments
-from stream_cp.reports.terminal import figure, say, table
+from stream_cp.reports.terminal import amount, figure, say, table
 from stream_cp.simulation.replay import Replay, Trace
 
 WINDOW = 500
 MOST_CLASSES = 10
 
 
-class Standing(msgspec.Struct, frozen=True, kw_only=True):
+class Standing(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Coverage is over every row that has a true class, whether or not its label reached the monitor."""
 
     coverage: float | None
@@ -28,6 +29,13 @@ class Standing(msgspec.Struct, frozen=True, kw_only=True):
     review_rate: float | None
     worst_window: float | None
     """The least raw coverage among consecutive windows of 500 labelled events."""
+    width: float | None = None
+    """This and the rest are for regression alone, and `adapt.interval_figures` has their meanings."""
+    interval_score: float | None = None
+    missed_above: float | None = None
+    missed_below: float | None = None
+    miss_above: float | None = None
+    miss_below: float | None = None
 
 
 class ClassStanding(msgspec.Struct, frozen=True):
@@ -63,22 +71,23 @@ def mean(values: Floats) -> float | None:
 
 def summarise(replay: Replay) -> Summary:
     return Summary(
-        **msgspec.structs.asdict(_standing(replay.trace)),
+        **msgspec.structs.asdict(_standing(replay.trace, replay.delta)),
         events=replay.done,
         delta=replay.delta,
         alerts=sum(alert.severity == "warning" for _, alert in replay.alerts),
         promotions=len(replay.swaps),
         promotions_by_step=Counter(step for _, _, step in replay.swaps),
-        never_updated=_standing(replay.never_updated),
-        by_class=_by_class(replay),
+        never_updated=_standing(replay.never_updated, replay.delta),
+        by_class={} if replay.stream.schema.regression else _by_class(replay),
         segments=_by_segment(replay),
         timeline=replay.alerts,
         monitor=replay.status,
     )
 
 
-def _standing(trace: Trace) -> Standing:
+def _standing(trace: Trace, delta: float) -> Standing:
     return Standing(
+        **({} if np.isnan(trace.miss).all() else interval_figures(trace.size, trace.miss, delta)),
         coverage=mean(trace.covered),
         raw_coverage=mean(trace.raw_covered),
         set_size=mean(trace.size),
@@ -114,14 +123,17 @@ def print_summary(summary: Summary) -> None:
     say(
         f"{summary.events:,} events at δ = {summary.delta:g}. Alerts: {summary.alerts}. New models: {steps or 'none'}."
     )
+    widths = summary.monitor.task == "regression"
+    sizes = (
+        ("Width", "Missed above", "Missed below", "Interval score") if widths else ("Set size", "Raw size")
+    )
     table(
-        ("", "Coverage", "Raw coverage", f"Worst {WINDOW}, raw", "Set size", "Raw size", "Reviewed"),
+        ("", "Coverage", "Raw coverage", f"Worst {WINDOW}, raw", *sizes, "Reviewed"),
         (
             (
                 name,
                 *map(figure, (r.coverage, r.raw_coverage, r.worst_window)),
-                figure(r.set_size, ".2f"),
-                figure(r.raw_set_size, ".2f"),
+                *(_widths(r) if widths else (figure(r.set_size, ".2f"), figure(r.raw_set_size, ".2f"))),
                 figure(r.review_rate, ".1%"),
             )
             for name, r in (("stream-cp", summary), ("never updated", summary.never_updated))
@@ -138,6 +150,12 @@ def print_summary(summary: Summary) -> None:
                 for name, c in classes[:MOST_CLASSES]
             ),
         )
-    print_segments(summary.segments, summary.monitor.weak_segments)
+    print_segments(summary.segments, summary.monitor.weak_segments, widths=widths)
     if summary.monitor.paused:
         say(f"Tracking and repair are paused: {summary.monitor.paused}.", "yellow")
+
+
+def _widths(standing: Standing) -> tuple[str, ...]:
+    sides = (standing.missed_above, standing.miss_above), (standing.missed_below, standing.miss_below)
+    missed = (f"{figure(share, '.1%')}, by {amount(distance)}" for share, distance in sides)
+    return amount(standing.width), *missed, amount(standing.interval_score)

@@ -1,5 +1,6 @@
 """Results as text for a terminal. What users named is printed as text, never as markup or control codes."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -32,6 +33,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], *, left: int = 1
 
 def figure(value: float | None, layout: str = ".3f") -> str:
     return "-" if value is None else format(value, layout)
+
+
+def amount(value: float | None) -> str:
+    """In a label's own units, of whatever size: four significant digits, or all those before the point."""
+    if value is None or not math.isfinite(value):
+        return "-" if value is None else "unbounded"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def between(interval: tuple[float, float]) -> str:

@@ -113,7 +113,17 @@ def _of_promise(status: "Status") -> Readings:
     yield Reading("coverage_ratio", "Rolling coverage.", rolling.coverage.value)
     yield Reading("coverage_low_ratio", "The low end of its 95% interval.", rolling.coverage.low)
     yield Reading("coverage_high_ratio", "The high end of its 95% interval.", rolling.coverage.high)
-    yield Reading("set_size", "The rolling mean of classes in a set.", rolling.set_size)
+    if rolling.width is None:
+        yield Reading("set_size", "The rolling mean of classes in a set.", rolling.set_size)
+    else:
+        yield Reading("interval_width", "The rolling mean width, in the label's units.", rolling.width)
+        yield Reading("interval_score", "The rolling mean interval score.", rolling.interval_score)
+        missed = {"above": rolling.missed_above or 0, "below": rolling.missed_below or 0}
+        yield Reading(
+            "missed_ratio", "The rolling share of labels on one side of their interval.", missed, "side"
+        )
+        distances = {"above": rolling.miss_above or 0, "below": rolling.miss_below or 0}
+        yield Reading("miss_distance", "How far outside their interval those labels lay.", distances, "side")
     yield Reading("review_ratio", "The rolling share of abstentions and reviews.", rolling.review_rate)
     yield Reading("decision_cost", "The rolling mean cost of a decision.", rolling.cost)
     lowest = sorted(status.by_class.items(), key=lambda item: item[1].value)[:MOST_CLASSES]

@@ -1,9 +1,8 @@
 """The routes of `stream-cp serve`."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from http import HTTPStatus
 
 from starlette.applications import Starlette
@@ -14,15 +13,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from stream_cp.messages.labels import LabelReader
+from stream_cp.messages.labels import ReadLabels
 from stream_cp.ops import web
 from stream_cp.services.scorer.link import MonitorLink, NotDelivered
 from stream_cp.serving.access import check_origin, check_token
 from stream_cp.serving.batcher import Batcher
 from stream_cp.serving.bodies import MAX_BODY_BYTES, Refused, items_of
 from stream_cp.serving.pace import Pace
-from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.pipeline import Topics
+from stream_cp.transports.base import Record
 
 PREDICT, LABELS = "/v1/predict", "/v1/labels"
 PROBES = ("/healthz", "/readyz")
@@ -52,7 +51,7 @@ class Api:
         topics: Topics,
         token: bytes | None,
         patience: float,
-        labels: LabelFormat,
+        read_labels: Callable[[Sequence[Record]], ReadLabels],
         pace: Pace | None,
     ) -> None:
         self._batcher, self._link, self._topics, self.token, self._patience = (
@@ -62,7 +61,7 @@ class Api:
             token,
             patience,
         )
-        self._label_reader, self._pace = LabelReader(labels), pace
+        self._read_labels, self._pace = read_labels, pace
         self.held_bytes = 0
         self.responses: Counter[str] = Counter()
         """To the two routes that take a body, by status."""
@@ -87,7 +86,7 @@ class Api:
 
     async def _labels(self, body: bytes) -> bytes:
         items = items_of(body, self._topics.labels)
-        read = self._label_reader.read(items.records, time.time())
+        read = self._read_labels(items.records)
         for record, cause in read.rejected:
             raise items.refusal(record, cause)
         if any(len(record.value or b"") > _MAX_LABEL_BYTES for record in read.records):

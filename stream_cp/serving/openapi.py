@@ -33,17 +33,18 @@ _REFUSALS = {
 def description(
     schema: Schema, format: EventFormat, labels: LabelFormat, *, has_token: bool
 ) -> dict[str, Any]:
-    prediction = schemas.schema("prediction", "json-schema")
+    prediction = schemas.schema(schemas.PREDICTIONS[schema.task], "json-schema")
     label_fields = (*labels.label_id_from, labels.label_from)
+    value = {labels.label_from: {"type": "number"}} if schema.regression else {}
     components = {
         "Event": _event(schema, format),
-        "Label": _object(dict.fromkeys(label_fields, _NAME), *label_fields),
+        "Label": _object(dict.fromkeys(label_fields, _NAME) | value, *label_fields),
         "Prediction": {name: value for name, value in prediction.items() if name != "$schema"},
         "Accepted": _object({"accepted": {"type": "integer"}}, "accepted"),
         "Error": _object({"error": {"type": "string"}, "index": {"type": "integer"}}, "error"),
     }
     predict = "Answer an event with a prediction, or an array of events with an array of them."
-    label = "Give the true class of earlier events. The answer comes once they are stored."
+    label = "Give the true class or value of earlier events. The answer comes once they are stored."
     text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
     return {
         "openapi": "3.1.0",

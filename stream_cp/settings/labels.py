@@ -19,7 +19,10 @@ class LabelMap(Settings, frozen=True):
         dict[str, str], Meta(description="Read one class name as another, as OLD=NEW: to rename or merge.")
     ] = {}
     unlabelled: Annotated[
-        str, Meta(description="What the lack of a label means: ignore, predicted or class:NAME.")
+        str,
+        Meta(
+            description="What the lack of a label means: ignore, predicted, or class:NAME, which may be a number."
+        ),
     ] = "ignore"
 
     def __post_init__(self) -> None:

@@ -41,6 +41,10 @@ class Policy(Settings, frozen=True):
     min_credibility: Annotated[
         float, Meta(ge=0, le=1, description="Also abstain when the top class's own p-value is below this.")
     ] = 0.0
+    threshold: Annotated[
+        float | None,
+        Meta(description="For regression, also decide whether the value is above this, or abstain."),
+    ] = None
 
     def deltas(self, classes: Sequence[str], *, unknown: bool = False) -> Floats:
         """Each class's δ. With `unknown`, there is a last one for a class that the model lacks, at the index -1."""

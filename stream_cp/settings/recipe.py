@@ -7,6 +7,7 @@ from msgspec import Meta
 from stream_cp.maths.scores import Score, ScoreName
 from stream_cp.settings.base import Settings
 
+TaskName = Literal["classification", "regression"]
 StudentKind = Literal["network", "forest", "exact"]
 
 
@@ -38,6 +39,9 @@ class Recipe(Settings, frozen=True):
             description="A sentence encoder for the teacher to read text with: a Hugging Face model, or a folder."
         ),
     ] = None
+    task: Annotated[TaskName, Meta(description="Whether the label is a class or a number.")] = (
+        "classification"
+    )
 
     @property
     def scoring(self) -> Score:

@@ -14,9 +14,11 @@ from stream_cp.adapt.alert import Alert
 from stream_cp.adapt.predictor import Answers, Predictor
 from stream_cp.adapt.status import Status
 from stream_cp.maths.arrays import Floats, Texts
-from stream_cp.messages.predictions import Prediction, PredictionWriter
+from stream_cp.maths.intervals import misses
+from stream_cp.messages.predictions import AnyPrediction, PredictionWriter
 from stream_cp.model.schema import class_indices
 from stream_cp.model.spelling import as_classes, renamed
+from stream_cp.model.target import as_numbers
 from stream_cp.settings.labels import Monitoring
 from stream_cp.simulation.loop import STEP_EVENTS, Loop, LoopSettings
 from stream_cp.simulation.stream import Stream
@@ -34,13 +36,31 @@ class Trace:
     size: Floats
     raw_size: Floats
     reviewed: Floats
+    miss: Floats
+    """For regression, how far the label lay above its interval, or as a negative number below it."""
 
     @classmethod
     def empty(cls, events: int) -> "Trace":
-        return cls(*np.full((5, events), np.nan))
+        return cls(*np.full((6, events), np.nan))
 
     def fill(self, rows: slice, predictor: Predictor, answers: Answers, labels: Texts) -> None:
         decider, verdicts = predictor.decider, answers.verdicts
+        self.reviewed[rows] = decider.reviewed(verdicts.decision)
+        if intervals := answers.intervals:
+            values, delta = as_numbers(labels), decider.policy.delta
+            (low, high), known = intervals.interval(delta), ~np.isnan(values)
+            within = (
+                intervals.scores(np.nan_to_num(values))
+                <= intervals.thresholds[:, intervals.levels.index(delta)]
+            )
+            self.miss[rows], self.size[rows], self.raw_size[rows] = (
+                misses(np.array([low, high]), values),
+                high - low,
+                high - low,
+            )
+            self.covered[rows] = np.where(known, self.miss[rows] == 0, np.nan)
+            self.raw_covered[rows] = self.covered[rows] * within
+            return
         truth, unlabelled = class_indices(labels, decider.classes), np.equal(labels, np.array(None))
         kinds = (
             (self.covered, self.size, verdicts.sets),
@@ -49,7 +69,6 @@ class Trace:
         for covered, size, sets in kinds:
             covered[rows] = np.where(unlabelled, np.nan, sets[np.arange(len(truth)), truth] & (truth >= 0))
             size[rows] = sets.sum(axis=1)
-        self.reviewed[rows] = decider.reviewed(verdicts.decision)
 
 
 @dataclass
@@ -69,7 +88,7 @@ class Replay:
     alerts: list[tuple[int, Alert]] = field(default_factory=list)
     swaps: list[tuple[int, str, str]] = field(default_factory=list)
     """When, the version, and the step that made it."""
-    predictions: list[Prediction] = field(default_factory=list)
+    predictions: list[AnyPrediction] = field(default_factory=list)
     """Those of the latest batch."""
 
 
@@ -110,9 +129,9 @@ def _step_events(stream: Stream) -> int:
     return int(np.clip(np.median(late) // 4, STEP_EVENTS, _LARGEST_STEP)) if len(late) else _LARGEST_STEP
 
 
-def _true_classes(labels: Texts, predictions: list[Prediction], settings: Monitoring) -> list[str | None]:
+def _true_classes(labels: Texts, predictions: list[AnyPrediction], settings: Monitoring) -> list[str | None]:
     predicted = settings.unlabelled == "predicted"
     return [
-        label if label is not None else (prediction.prediction if predicted else settings.silent_class)
+        label if label is not None else (str(prediction.prediction) if predicted else settings.silent_class)
         for label, prediction in zip(renamed(labels, settings.label_map).tolist(), predictions, strict=True)
     ]

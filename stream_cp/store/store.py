@@ -11,6 +11,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -24,12 +25,14 @@ from stream_cp.model.libraries import compare_versions, library_versions
 from stream_cp.model.model import Model, Student
 from stream_cp.model.network import Network
 from stream_cp.model.passed import Passed
+from stream_cp.model.regression import RegressionModel
 from stream_cp.model.schema import Rows
 from stream_cp.model.segments import SegmentOffsets
 from stream_cp.model.students import Exact, load_student, needs_format_2
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.storing import load_teacher, try_teacher
 from stream_cp.model.trial import Trial
+from stream_cp.settings.recipe import TaskName
 from stream_cp.store.archive import Archive
 from stream_cp.store.files import Files, MemoryFiles, UrlFiles
 from stream_cp.store.fleet import Fleet
@@ -68,6 +71,7 @@ class Store:
         teacher_calibration: Calibration | None = None,
     ) -> Bundle:
         """Stores a new version, which does not serve until the pointer moves to it."""
+        self.check_task(model.schema.task)
         number = max(map(_number, self._folders()), default=0) + 1
         version = f"{number}-{secrets.token_hex(4)}"
         parts = {_STUDENT: model.student.dump(), _CALIBRATION: model.calibration.dump()}
@@ -89,12 +93,27 @@ class Store:
             calibration=model.calibration.id,
             checksums={name: _digest(data) for name, data in parts.items()},
             libraries=library_versions(),
+            target=model.target if isinstance(model, RegressionModel) else None,
         )
         manifest = msgspec.structs.replace(manifest, digest=_digest(_written(manifest)))
         parts[_MANIFEST] = _written(manifest)
         for name, data in parts.items():
             self._files.create(f"models/{version}/{name}", data)
         return Bundle(manifest, model)
+
+    def check_task(self, task: TaskName) -> None:
+        """A store holds models of one task, so that no promotion changes the kind of message that consumers get."""
+        if (own := self.task()) not in (None, task):
+            raise UserError(
+                f"{self.url} holds models for {own}, and this one is for {task}; give another --store"
+            )
+
+    def task(self) -> TaskName | None:
+        """That of the newest version that can be read."""
+        for version in reversed(self._folders()):
+            with suppress(UserError):
+                return self.manifest(version).schema.task
+        return None
 
     def versions(self) -> list[str]:
         """Oldest first."""
@@ -153,14 +172,7 @@ class Store:
         calibration, data = self.calibration(manifest), self._part(manifest, _STUDENT)
         offsets = self.offsets(manifest)
         try:
-            model = Model(
-                manifest.schema,
-                manifest.classes,
-                student_of(manifest, data),
-                manifest.score,
-                calibration,
-                offsets,
-            )
+            model = manifest.model(student_of(manifest, data), calibration, offsets)
             model.check()
         except _UNREADABLE as error:
             cause = _with_versions(error, manifest) if manifest.recipe.student == "exact" else str(error)
@@ -335,6 +347,8 @@ class Store:
 
 
 def _lowest_format(model: Model) -> int:
+    if model.schema.regression:
+        return 4
     if model.schema.text_columns or model.schema.segments:
         return 3
     return 2 if needs_format_2(model.student) or model.schema.needs_format_2 else 1

@@ -12,6 +12,7 @@ from stream_cp.model.amounts import PERCENT
 from stream_cp.model.schema import MAX_CLASSES, MAX_FEATURES, Feature, Labelled, Schema
 from stream_cp.model.spelling import one_spelling, plain
 from stream_cp.model.times import PARTS, TIME_OF_DAY
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.tables import Columns
 from stream_cp.tables.column import Column
 from stream_cp.tables.table import Table
@@ -80,9 +81,7 @@ def with_labels(table: Table, columns: Columns) -> Table:
     """The rows that have a label."""
     if columns.label is None:
         some = ", ".join(f'"{name}"' for name in table.columns[:30]) + ", ..." * (len(table.columns) > 30)
-        raise UserError(
-            f"name the column of {table.name} that holds the true class, with --label; it has {some}"
-        )
+        raise UserError(f"name the column of {table.name} that holds the label, with --label; it has {some}")
     has_label = table.column(columns.label).texts().is_not_null().to_numpy()
     if not has_label.any():
         raise UserError(f'{table.name} has no labels in column "{columns.label}"; check --label')
@@ -93,12 +92,15 @@ def with_labels(table: Table, columns: Columns) -> Table:
     return table[has_label]
 
 
-def labelled(table: Table, columns: Columns, schema: Schema | None = None) -> Labelled:
-    """The rows that have a label. Without a schema they are for training, and must suit a classifier."""
+def labelled(
+    table: Table, columns: Columns, schema: Schema | None = None, task: TaskName = "classification"
+) -> Labelled:
+    """The rows that have a label. Without a schema they are for training, and must suit the task."""
     table, label = with_labels(table, columns), str(columns.label)
     if schema is None:
-        check_classes(table.name, table.column(label))
-        schema = infer_schema(table, columns)
+        if task == "classification":
+            check_classes(table.name, table.column(label))
+        schema = replace(infer_schema(table, columns), task=task)
     groups = table.texts(columns.group) if columns.group and table.has(columns.group) else None
     return Labelled(schema, table.rows(schema), one_spelling(table.texts(label)), groups)
 
@@ -222,10 +224,12 @@ def check_classes(table: str, label: Column) -> None:
     if scattered or (fractional and len(classes) > 2 * FEW_VALUES):
         raise UserError(
             f"{where} has {len(classes):,} different values in {len(numbers):,} rows, so it looks continuous "
-            "or like an id; give --label a column of classes, or group these values into classes"
+            "or like an id; to predict a number, give --task regression, or else give --label a column of classes"
         )
     if len(classes) > MAX_CLASSES:
         raise UserError(
             f"{where} has {len(classes):,} classes, and a model takes {MAX_CLASSES:,} at most; "
             "check --label, or merge the rarest"
+            + ", or to predict a number, give --task regression"
+            * (not strays.any())
         )

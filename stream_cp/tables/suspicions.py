@@ -11,6 +11,7 @@ import polars as pl
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.model.schema import Feature, Labelled
 from stream_cp.model.spelling import as_classes, gist, respellings
+from stream_cp.model.target import as_numbers
 
 ENOUGH_ROWS = 20
 """With fewer, any column may be unique, or match the label, by chance."""
@@ -24,7 +25,12 @@ SHOWN = 5
 
 def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
     """Warnings about training data. Each says how to fix it: with `flags`, or else in `X` and `y`."""
-    classes = pl.Series(data.labels.tolist()).rank("dense").to_numpy().astype(np.intp)
+    labels = data.labels.tolist()
+    if data.schema.regression:
+        # A column that tells which twentieth of the labels each one is in gives it away.
+        numbers = as_numbers(data.labels)
+        labels = np.searchsorted(np.quantile(numbers, np.linspace(0, 1, 21)), numbers).astype(str).tolist()
+    classes = pl.Series(labels).rank("dense").to_numpy().astype(np.intp)
     found = []
     for feature, span in data.schema.layout():
         if feature.is_string:
@@ -39,7 +45,7 @@ def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
         found[2 * SHOWN :] = [
             f"{len(found) - 2 * SHOWN:,} more columns are suspect; leave out those above to see them"
         ]
-    return [*found, *_class_warnings(data.labels.tolist(), flags)]
+    return [*found, *_class_warnings(labels, flags)]
 
 
 def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:
@@ -103,6 +109,8 @@ def _is_counter(name: str, numbers: Floats) -> bool:
 def _gives_away(values: pl.Series, classes: Ints) -> bool:
     """Whether a rule on this column alone removes nearly all the errors of guessing the commonest class."""
     counts, distinct = np.unique_counts(classes).counts, values.n_unique()
+    if len(counts) == 1:
+        return False
     allowed = (1 - NEARLY_ALL) * (len(classes) - counts.max())
     if distinct <= len(classes) / 5 and distinct <= 10 * len(counts):
         pairs = pl.DataFrame({"value": values, "class": classes}).group_by("value", "class").len()

@@ -94,11 +94,11 @@ class Table:
 
     def filled(self, column: str, text: str) -> "Table":
         """With `text` in each empty cell of a column."""
-        return Table(
-            self._frame.with_columns(self.column(column).texts().fill_null(text)),
-            self._source,
-            self._positions,
-        )
+        return self.replaced(self.column(column).texts().fill_null(text))
+
+    def replaced(self, cells: pl.Series) -> "Table":
+        """With these cells in place of the column of their name."""
+        return Table(self._frame.with_columns(cells), self._source, self._positions)
 
     def times(self, column: str) -> Floats:
         """Seconds since the epoch, and NaN where empty."""

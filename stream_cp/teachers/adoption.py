@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.model.libraries import opening
 from stream_cp.model.schema import Schema, class_indices
 from stream_cp.model.spelling import as_classes
+from stream_cp.model.target import as_numbers
 from stream_cp.model.teachers.base import least_losses, sorted_classes, widened
 from stream_cp.model.teachers.inputs import Inputs
 from stream_cp.model.teachers.own import Own, as_probabilities, outputs
+from stream_cp.settings.recipe import TaskName
 from stream_cp.tables.column import Column
 from stream_cp.tables.inference import schema_of
 from stream_cp.tables.table import Table
@@ -49,6 +52,7 @@ class Request:
     texts: Collection[str] = ()
     is_array: bool = False
     """Whether the rows were given as an array."""
+    task: TaskName
     warn: Callable[[str], None]
 
 
@@ -84,7 +88,7 @@ class _Adoption:
         sample_outputs, (schema, inputs) = self._outputs(sample), self._features(frames)
         teacher = adopt(
             self._estimator,
-            schema,
+            replace(schema, task=request.task),
             inputs,
             sample_outputs,
             self._classes,
@@ -96,7 +100,8 @@ class _Adoption:
             checked = _spaced(len(table), _CHECKED_ROWS)
             check_same_answers(teacher, table[checked], frame.iloc[checked].reset_index(drop=True))
         labels = request.labels[self._sample]
-        for warning in (*self._unknown_categories(frames[0]), *output_warnings(teacher, sample, labels)):
+        of_outputs = () if teacher.schema.regression else output_warnings(teacher, sample, labels)
+        for warning in (*self._unknown_categories(frames[0]), *of_outputs):
             request.warn(warning)
         return teacher
 
@@ -129,6 +134,8 @@ class _Adoption:
 
     def _ask(self, columns: list[Any]) -> Answers:
         scores = self._outputs(self._frame(columns))
+        if self._request.task == "regression":
+            return Answers(scores, np.abs(scores[:, 0] - as_numbers(self._request.labels[self._sample])))
         names = output_names(self._estimator, scores, self._classes, self._choice.output_names)
         classes = sorted_classes(self._classes, names)
         probabilities = as_probabilities(scores, gives_scores(self._estimator, scores))

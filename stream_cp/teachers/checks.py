@@ -15,7 +15,7 @@ from stream_cp.model.teachers.raw import blamed
 from stream_cp.tables.table import Table
 
 _TOLERANCE = 1e-4
-"""Two probabilities may differ by this much, which allows for float32."""
+"""Two probabilities may differ by this much, and two values by this share of their mean. It allows for float32."""
 _STANDARD_ERRORS = 4
 
 
@@ -26,7 +26,9 @@ def check_same_answers(teacher: Own, table: Table, frame: Any) -> None:
     frame = frame.assign(
         **{each.name: frame[each.name].map(_cut) for each in teacher.inputs.columns if each.feature in texts}
     )
-    differs = np.abs(teacher.of_frame(frame) - teacher.probabilities(rows)).max(axis=1) > _TOLERANCE
+    own = teacher.of_frame(frame)
+    unit = np.abs(own).mean() if teacher.schema.regression else 1
+    differs = np.abs(own - teacher.predict(rows)).max(axis=1) > _TOLERANCE * unit
     if not differs.any():
         return
     row = int(differs.argmax())

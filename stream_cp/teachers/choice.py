@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from stream_cp.errors import UserError
-from stream_cp.model.teachers.trust import call_factory, check_classifier, is_factory
+from stream_cp.model.teachers.trust import call_factory, check_estimator, is_factory, is_river
+from stream_cp.settings.recipe import TaskName
 from stream_cp.teachers.files import Opened, open_teacher
 from stream_cp.training.fit_teacher import BUILT_IN
 from stream_cp.training.own_teacher import is_fitted
@@ -20,7 +21,9 @@ class TeacherChoice(NamedTuple):
     output_names: Sequence[str]
 
     @classmethod
-    def of(cls, teacher: Any, classes: str | Sequence[str] | None, trust_pickle: bool) -> Self:
+    def of(
+        cls, teacher: Any, classes: str | Sequence[str] | None, trust_pickle: bool, task: TaskName
+    ) -> Self:
         """This is the only place where a teacher's file is opened. Its path is never stored."""
         opened: Opened | None
         from_factory = False
@@ -31,8 +34,13 @@ class TeacherChoice(NamedTuple):
                 (Opened(call_factory(teacher)), True) if is_factory(teacher) else (None, False)
             )
         else:
-            check_classifier(teacher)
             opened = Opened(teacher)
+        if opened:
+            check_estimator(opened.classifier, task)
+        if classes and task == "regression":
+            raise UserError(
+                "--classes names the outputs of a classifier, so leave it out with --task regression"
+            )
         names = (
             next(csv.reader([classes], skipinitialspace=True), []) if isinstance(classes, str) else classes
         )
@@ -46,7 +54,7 @@ class TeacherChoice(NamedTuple):
     @property
     def fitted(self) -> Opened | None:
         """The classifier, if it takes a table and is already fitted. A river classifier takes a dict."""
-        if self.opened is None or hasattr(self.opened.classifier, "predict_proba_one"):
+        if self.opened is None or is_river(self.opened.classifier):
             return None
         return self.opened if is_fitted(self.opened.classifier) else None
 

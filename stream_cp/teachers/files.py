@@ -9,7 +9,7 @@ import msgspec
 from stream_cp.errors import UserError
 from stream_cp.model.libraries import opening
 from stream_cp.model.teachers.onnx import EXTRA, OnnxClassifier
-from stream_cp.model.teachers.trust import check_classifier, untrusted_types
+from stream_cp.model.teachers.trust import check_estimator, untrusted_types
 
 KINDS = "an ONNX, skops, joblib, pickle, LightGBM or XGBoost file, or an MLflow model folder"
 _PICKLES = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\0", b"\x04\x22\x4d\x18", b"ccopy_reg")
@@ -38,7 +38,7 @@ def open_teacher(path: Path, *, trust_pickle: bool) -> Opened:
         raise UserError(f"--teacher {path} does not exist; give {KINDS}")
     with opening(f"the teacher {path}"):
         opened = _mlflow(path, trust_pickle) if path.is_dir() else Opened(_file(path, trust_pickle))
-    check_classifier(opened.classifier)
+    check_estimator(opened.classifier)
     return opened
 
 
@@ -104,11 +104,15 @@ def _skops(path: Path, trust_pickle: bool) -> Any:
 
 
 def _xgboost(data: bytes) -> Any:
-    from xgboost import XGBClassifier
+    from xgboost import Booster, XGBClassifier, XGBRegressor
 
-    classifier = XGBClassifier(enable_categorical=True)
-    classifier.load_model(bytearray(data))
-    return classifier
+    objective = msgspec.json.decode(Booster(model_file=bytearray(data)).save_config())["learner"][
+        "objective"
+    ]["name"]
+    classifies = objective.startswith(("binary:", "multi:")) or objective == "reg:logistic"
+    estimator = (XGBClassifier if classifies else XGBRegressor)(enable_categorical=True)
+    estimator.load_model(bytearray(data))
+    return estimator
 
 
 def _onnx(path: Path) -> OnnxClassifier:

@@ -1,4 +1,4 @@
-"""Fits a network to soft labels by Adam, on the cross-entropy, from whatever weights it has."""
+"""Fits a network by Adam, from whatever weights it has."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.model.network import Layer, Network
 from stream_cp.model.schema import Rows
+from stream_cp.training.losses import cross_entropy, pinball
 from stream_cp.training.text_descent import TEXT_RATE, TextDescent
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
@@ -39,7 +40,7 @@ class Adam:
         decay: float = 0.0,
         added: Floats | None = None,
     ) -> Floats:
-        """One update from encoded rows and their class probabilities. A row counts as much as its targets sum to.
+        """One update from encoded rows and their targets, which `losses` describes.
 
         `added` is what another part adds to the logits. It returns the gradient of the loss by the logits.
         """
@@ -75,20 +76,17 @@ class Adam:
         logits = np.ascontiguousarray((inputs[-1] @ self._layers[-1].weights + self._layers[-1].bias).T)
         if added is not None:
             logits += added.T
-        logits -= logits.max(axis=0)
-        odds = np.exp(np.maximum(logits, -30, out=logits), out=logits)
-        wanted = np.ascontiguousarray(targets.T, dtype=np.float32)
-        odds *= wanted.sum(axis=0) / odds.sum(axis=0)
-        odds -= wanted
-        odds /= len(encoded)
-        error, ones = odds.T, np.ones(len(encoded), np.float32)
+        loss = pinball if self._start.scale else cross_entropy
+        by_output = loss(logits, np.ascontiguousarray(targets.T, dtype=np.float32))
+        by_output /= len(encoded)
+        error, ones = by_output.T, np.ones(len(encoded), np.float32)
         for depth in reversed(range(len(inputs))):
             np.matmul(inputs[depth].T, error, out=self._gradients[depth].weights)
             np.matmul(ones, error, out=self._gradients[depth].bias)
             if depth:
                 error = error @ self._layers[depth].weights.T
                 error *= inputs[depth] > 0
-        return np.asarray(odds.T)
+        return np.asarray(by_output.T)
 
     def _as_layers(self, flat: Floats) -> tuple[Layer, ...]:
         arrays = [array for layer in self._start.layers for array in layer]

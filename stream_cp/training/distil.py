@@ -208,7 +208,7 @@ def _cheapest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints)
     """The first that is faithful, or else the first that is about as good as the best."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
-        found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
+        found = fidelity(held_out.probabilities, network.predict(held_out.rows), truth)
         if _is_faithful(found, network, _FAITHFUL):
             return network
         tried.append((found.growth + (1 - found.r2) / 2, network))
@@ -220,7 +220,7 @@ def _closest(candidates: Iterator[Network], held_out: TransferSet, truth: Ints, 
     """The first that is as faithful as is wanted, or else the closest. Smaller sets do not make up for R²."""
     tried: list[tuple[float, Network]] = []
     for network in candidates:
-        found = fidelity(held_out.probabilities, network.probabilities(held_out.rows), truth)
+        found = fidelity(held_out.probabilities, network.predict(held_out.rows), truth)
         if _is_faithful(found, network, wanted):
             return network
         tried.append((max(found.growth - wanted.growth, 0) + (1 - found.r2), network))

@@ -8,15 +8,26 @@ import numpy as np
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
+from stream_cp.model.scale import Scale
 from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.target import as_numbers
 from stream_cp.training.adam import Descent
+from stream_cp.training.fit_network import with_text
 from stream_cp.training.growth import with_categories, with_classes, with_words
+from stream_cp.training.regression.targets import TEXT_SHARE, blank_network, label_targets
 
 
 class _Schedule(NamedTuple):
     steps: int
     rate: float
     text_rate: float
+
+
+class _Penalties(NamedTuple):
+    decay: float
+    """AdamW's weight decay."""
+    noise: float
+    """Gaussian noise on the scaled numbers, so that a row that is drawn many times is not learnt by heart."""
 
 
 _BATCH = 128
@@ -26,10 +37,9 @@ _FROM_SCRATCH = _Schedule(150, 3e-3, 3.0)
 """Random weights have further to go, and nothing to lose."""
 _WARM_UP_STEPS = 5
 """Adam starts afresh each time, and its first steps, which have no averages to go by, are kept small."""
-_DECAY = 0.01
-"""AdamW's usual weight decay."""
-_NOISE = 0.05
-"""Gaussian noise on the scaled numbers, so that a row that is drawn many times is not learnt by heart."""
+_OF_CLASSES = _Penalties(decay=0.01, noise=0.05)
+_OF_KNOTS = _Penalties(decay=1.0, noise=0.15)
+"""Quantiles that fit the rows too well are too close together, and no threshold mends that for each event alike."""
 _SMOOTHING = 0.005
 """Label smoothing, which keeps the scores of a class that has not come lately from growing without bound."""
 _MEAN_AGES = np.array([2.0, 16.0])
@@ -75,11 +85,18 @@ def trained_from_scratch(
     A few rounds of labels could not teach a language again, so a text layer starts from what `live` has learnt. To add
     a class, the layers beside it do too, as they were fitted together with it.
     """
+    remembered = recent.data[-int(_MEAN_AGES.max() * recent.round_labels) :]
+    if live.scale:
+        scale = Scale.fit(as_numbers(remembered.labels))
+        blank = blank_network(Encoder.fit(remembered.rows, live.encoder.texts), _HIDDEN, scale, rng)
+        # A text layer holds what it has learnt on the old scale.
+        return _fitted(
+            with_text(blank, remembered.rows) if live.text else blank, classes, recent, _FROM_SCRATCH, rng
+        )
     if live.text and (classes != known or not live.encoder.width):
         grown = with_categories(with_classes(live, known, classes), recent.data.rows)
         return _fitted(grown, classes, recent, _FROM_SCRATCH, rng)
     hidden = max(_HIDDEN[0], 2 * len(classes)), max(_HIDDEN[1], len(classes))
-    remembered = recent.data[-int(_MEAN_AGES.max() * recent.round_labels) :]
     blank = Network.random(Encoder.fit(remembered.rows, live.encoder.texts), hidden, len(classes), rng)
     return _fitted(replace(blank, text=live.text), classes, recent, _FROM_SCRATCH, rng)
 
@@ -95,17 +112,27 @@ def _fitted(
     draws = rng.choice(len(data), steps * _BATCH, p=recent.chances(classes))
     drawn, batches = np.unique(draws, return_inverse=True)
     data = data[drawn]
-    encoded, truth = network.encoder(data.rows), class_indices(data.labels, classes)
-    # The last row is for a class that the network lacks, and teaches nothing.
-    targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32) * (1 - _SMOOTHING)
-    targets[:-1] += _SMOOTHING / len(classes)
+    encoded, targets = network.encoder(data.rows), _targets(network, classes, data, rng)
+    text_rate *= TEXT_SHARE if network.scale else 1
     # Noise is slow to draw, so each batch takes a slice of one pool.
     numbers = len(network.encoder.centre)
-    noise = _NOISE * rng.standard_normal((4 * _BATCH, numbers), np.float32)
-    descent = Descent(with_words(network, data.rows), data.rows, rng, rate, text_rate, _DECAY)
+    penalties = _OF_KNOTS if network.scale else _OF_CLASSES
+    noise = penalties.noise * rng.standard_normal((4 * _BATCH, numbers), np.float32)
+    descent = Descent(with_words(network, data.rows), data.rows, rng, rate, text_rate, penalties.decay)
     for step, rows in enumerate(batches.reshape(steps, _BATCH)):
         batch, offset = encoded[rows], rng.integers(3 * _BATCH)
         batch[:, :numbers] += noise[offset : offset + _BATCH]
         share = min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-        descent.step(rows, batch, targets[truth[rows]], share)
+        descent.step(rows, batch, targets[rows], share)
     return descent.network()
+
+
+def _targets(network: Network, classes: tuple[str, ...], data: Labelled, rng: np.random.Generator) -> Floats:
+    if network.scale:
+        return np.column_stack(
+            [label_targets(as_numbers(data.labels), network.scale, rng), np.full(len(data), np.nan)]
+        )
+    # The last row is for a class that the network lacks, and teaches nothing.
+    targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32) * (1 - _SMOOTHING)
+    targets[:-1] += _SMOOTHING / len(classes)
+    return targets[class_indices(data.labels, classes)]

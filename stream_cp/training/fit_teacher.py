@@ -11,7 +11,7 @@ from stream_cp.model.teachers.base import Teacher, losses, sorted_classes
 from stream_cp.model.teachers.online import KEPT_ROWS, Online
 from stream_cp.model.teachers.own import Own
 from stream_cp.model.teachers.reading import Reading, sentence_encoder
-from stream_cp.model.teachers.trust import call_factory, check_classifier, is_factory
+from stream_cp.model.teachers.trust import call_factory, check_estimator, is_factory
 from stream_cp.settings.recipe import Recipe
 from stream_cp.training.built_in_teachers import fit_boosting, fit_forest, fit_linear
 from stream_cp.training.own_teacher import adopt_by_schema, fit_own, is_fitted
@@ -38,7 +38,7 @@ def adopt_fitted(classifier: Any, data: Labelled, classes: Sequence[str], recipe
     """A user's classifier as a teacher, or None if it has yet to be fitted."""
     if isinstance(classifier, Own):
         return classifier
-    check_classifier(classifier)
+    check_estimator(classifier, "classification")
     from_factory = is_factory(recipe.teacher)
     if hasattr(classifier, "predict_proba_one"):
         online = Online(tuple(classes), data.schema, classifier, storable=from_factory)

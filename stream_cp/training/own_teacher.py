@@ -14,6 +14,7 @@ from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats
 from stream_cp.model.schema import Labelled, Schema, class_indices
 from stream_cp.model.spelling import as_classes
+from stream_cp.model.target import VALUE, as_numbers
 from stream_cp.model.teachers.base import sorted_classes
 from stream_cp.model.teachers.inputs import Inputs
 from stream_cp.model.teachers.onnx import OnnxClassifier
@@ -28,7 +29,7 @@ def is_fitted(estimator: Any) -> bool:
     if not hasattr(estimator, "fit"):
         return True
     if not hasattr(estimator, "__sklearn_tags__"):
-        return hasattr(estimator, "classes_")
+        return hasattr(estimator, "classes_") or hasattr(estimator, "n_features_in_")
     try:
         check_is_fitted(estimator)
     except NotFittedError:
@@ -63,6 +64,12 @@ def adopt(
     by_position: bool = False,
 ) -> Own:
     """`found` are its outputs for some rows, `classes` are the data's, and `names` those the user gave the outputs."""
+    if schema.regression:
+        if found.shape[1] != 1:
+            raise UserError(
+                f"the teacher gives {found.shape[1]} outputs for each row, and regression takes one"
+            )
+        return Own(VALUE, schema, estimator, inputs, np.zeros(1, np.intp), False, from_factory, by_position)
     names = output_names(estimator, found, classes, names)
     every = sorted_classes(classes, names)
     columns = class_indices(np.array(names, object), every)
@@ -131,13 +138,17 @@ def _fit(estimator: Any, data: Labelled, classes: tuple[str, ...], seed: int, *,
         changes |= {key: True for key in settings if key.endswith("enable_categorical")}
     if changes:
         copy.set_params(**changes)
+    frame = inputs.frame(data.schema, data.rows)
+    if data.schema.regression:
+        with blamed(copy):
+            copy.fit(frame, as_numbers(data.labels))
+        return adopt(copy, data.schema, inputs, outputs(copy, frame[:_PROBE_ROWS], as_array=False), VALUE)
     labels = raw_labels(classes)
     # XGBoost takes only the codes from 0 on, with none left out.
     if any(type(part).__module__.startswith("xgboost") for part in (copy, *settings.values())):
         labels = {
             name: code for code, name in enumerate(sorted(set(data.labels.tolist()), key=labels.__getitem__))
         }
-    frame = inputs.frame(data.schema, data.rows)
     with blamed(copy):
         copy.fit(frame, np.array([labels[name] for name in data.labels]))
     if not hasattr(copy, "classes_"):

@@ -25,8 +25,8 @@ _REMEDY = "--mondrian covers every class, and --class-delta CLASS=DELTA sets one
 def measure(model: Model, exact: Model | None, data: Labelled, policy: Policy) -> dict[str, Any]:
     """Plain JSON values. Sizes are of {p > δ}, before normalisation. What needs the teacher is None without it."""
     ids, deltas = _ids(data.rows), Decider(policy, model.classes).deltas
-    top, _, p = model(data.rows, ids)
-    exact_top, _, exact_p = exact(data.rows, ids) if exact else (None, None, None)
+    top, _, p, _ = model(data.rows, ids)
+    exact_top, _, exact_p, _ = exact(data.rows, ids) if exact else (None,) * 4
     return {
         "rows_measured": len(data),
         "accuracy": float((top == class_indices(data.labels, model.classes)).mean()),
@@ -43,7 +43,7 @@ def measure(model: Model, exact: Model | None, data: Labelled, policy: Policy) -
 def guessing_warning(model: Model, calibration_rows: Labelled, fitted: Teacher | None) -> str | None:
     """`fitted` is a teacher that came fitted. Nothing has learnt the calibration rows, and they are the most."""
     data = calibration_rows[:_MOST_ROWS]
-    figures = guessing(model.student.probabilities(data.rows), class_indices(data.labels, model.classes))
+    figures = guessing(model.student.predict(data.rows), class_indices(data.labels, model.classes))
     if figures is None:
         return None
     causes = [
@@ -104,7 +104,7 @@ def set_warnings(model: Model, calibration_rows: Labelled, policy: Policy) -> It
     from scipy.special import bdtrc
 
     data, decider = calibration_rows[:_MOST_ROWS], Decider(policy, model.classes)
-    top, _, p = model(data.rows, _ids(data.rows))
+    top, _, p, _ = model(data.rows, _ids(data.rows))
     sets, truth = decider.possibility(top, p) > decider.deltas, class_indices(data.labels, model.classes)
     if (sets.sum(axis=1) == 1).all():
         yield (

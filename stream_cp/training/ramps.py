@@ -27,9 +27,9 @@ def with_ramps(
             values.searchsorted(nudged[mine, index]) + values.searchsorted(nudged[mine, index], "right")
         ) // 2
         nudged[mine, index] = values[(place + step).clip(0, len(sample) - 1)]
-    change = teacher.probabilities(Rows(nudged, sample.categories)) - teacher.probabilities(sample)
+    change = teacher.predict(Rows(nudged, sample.categories)) - teacher.predict(sample)
     roughness = np.bincount(column, np.square(change).sum(axis=1), ordered.shape[1]) ** 0.5
-    shares = budget * roughness / max(roughness.sum(), 1e-9)
+    shares = budget * roughness / (roughness.sum() or 1)
 
     scaled = encoder.scaled(sample.numbers)
     columns, starts, ends = [], [], []

@@ -13,7 +13,7 @@ _MOST_ROWS = 20_000
 
 def reference_of(model: Model, calibration_rows: Labelled, policy: Policy) -> Reference:
     data, decider = calibration_rows[-_MOST_ROWS:], Decider(policy, model.classes)
-    top, scores, p = model(data.rows, list(map(str, range(len(data)))))
+    top, scores, p, _ = model(data.rows, list(map(str, range(len(data)))))
     verdicts, truth, every = decider(top, p), class_indices(data.labels, model.classes), np.arange(len(data))
     shares = np.bincount(top, minlength=len(model.classes)) / len(data)
     profile = Profile(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream_cp.model.model import Model
-from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.schema import Labelled
 from stream_cp.model.segments import segment_rows_needed
 from stream_cp.settings.policy import Policy
 
@@ -14,11 +14,9 @@ def with_segment_offsets(model: Model, calibration_rows: Labelled, policy: Polic
     """The model itself, if it has no segments."""
     if (segments := calibration_rows.rows.segments) is None:
         return model
-    truth = class_indices(calibration_rows.labels, model.classes)
     # These are the draws that the calibration table was made with.
-    draws = np.random.default_rng([seed, 1]).random(len(truth))
-    scores = model.score.of_truth(model.student.probabilities(calibration_rows.rows), truth, draws)
-    return model.with_offsets(segments, scores, truth, policy)
+    scores = model.label_scores(calibration_rows, np.random.default_rng([seed, 1]))
+    return model.with_offsets(segments, scores, calibration_rows.truth(model.classes), policy)
 
 
 def segment_warnings(model: Model, data: Labelled, delta: float) -> Iterator[str]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from stream_cp.maths.arrays import Floats
 from stream_cp.maths.scores import Score
 from stream_cp.model.bundle import Provenance
 from stream_cp.model.calibration import Calibration
-from stream_cp.model.decider import check_policy
+from stream_cp.model.decider import check_policy, check_task
 from stream_cp.model.model import Model, Student, calibrate_student
 from stream_cp.model.schema import Labelled, Rows, class_indices
 from stream_cp.model.spelling import as_classes
@@ -23,13 +22,10 @@ from stream_cp.model.students import Exact, PaperForest
 from stream_cp.model.teachers.base import Teacher, sorted_classes
 from stream_cp.model.teachers.own import Own
 from stream_cp.model.teachers.reading import Reader, Reading
-from stream_cp.model.teachers.storing import dump_teacher
 from stream_cp.model.teachers.trust import is_factory
-from stream_cp.model.text.sentences import SentenceEncoder
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
 from stream_cp.training.distil import distil, distil_logged, text_layer
-from stream_cp.training.encoder_files import open_encoder
 from stream_cp.training.fit_teacher import adopt_fitted, choose_teacher, find_classifier, fit_teacher
 from stream_cp.training.logged import logged_transfer_set
 from stream_cp.training.quality import (
@@ -41,33 +37,9 @@ from stream_cp.training.quality import (
     teacher_warnings,
 )
 from stream_cp.training.reference import reference_of
+from stream_cp.training.regression.train import RegressorTraining
 from stream_cp.training.segments import segment_warnings, with_segment_offsets
-from stream_cp.training.split import split
-
-
-@dataclass(frozen=True, eq=False)
-class Trained:
-    model: Model
-    provenance: Provenance
-    exact: Model | None
-    """The teacher, calibrated on the same rows. None for a logged teacher."""
-    held_out: Labelled
-    """The rows that the quality was measured on."""
-    measured_on: str
-    """`held-out`, `validation` or `calibration`.
-
-    If no rows could be spared, they are the validation rows, which guided some choices. A teacher that came
-    fitted may have learnt those, so it is measured on the calibration rows.
-    """
-    warnings: list[str]
-    guessing: str | None
-    """The first of the warnings, if the model is no better than always guessing the commonest class."""
-    fitted: Teacher | None
-
-    @cached_property
-    def teacher(self) -> bytes | None:
-        """The teacher for the store, if it can be stored."""
-        return dump_teacher(self.fitted) if self.fitted else None
+from stream_cp.training.steps import Trained, Training
 
 
 def train(
@@ -85,46 +57,33 @@ def train(
 
     Either takes the place of the recipe's teacher. A `thorough` distillation may take about a minute more.
     """
-    recipe = revised(recipe, mondrian=recipe.mondrian or bool(policy.class_delta))
+    recipe = revised(recipe, mondrian=recipe.mondrian or bool(policy.class_delta), task=data.schema.task)
     if logged is not None:
         recipe, teacher = revised(recipe, teacher="logged"), None
     elif teacher is None:
         teacher = find_classifier(recipe.teacher)
     elif not (isinstance(teacher, Own) and teacher.from_factory):
         recipe = revised(recipe, teacher="own")
-    if calibration is not None:
+    check_task(policy, data.schema.task)
+    if calibration is not None and not data.schema.regression:
         calibration = replace(
             calibration, labels=as_classes(calibration.labels, list(set(data.labels.tolist())))
         )
     # The matrices are too small to gain from threads, and one thread always adds in the same order.
     with threadpool_limits(1):
-        return _Training(data, calibration, recipe, policy, thorough, progress).run(teacher, logged)
+        training = RegressorTraining if data.schema.regression else _ClassifierTraining
+        return training(data, calibration, recipe, policy, thorough, progress).run(teacher, logged)
 
 
-class _Training:
-    def __init__(
-        self,
-        data: Labelled,
-        calibration: Labelled | None,
-        recipe: Recipe,
-        policy: Policy,
-        thorough: bool,
-        progress: Callable[[str], None],
-    ) -> None:
-        self.data, self.calibration, self.recipe, self.policy = data, calibration, recipe, policy
-        self.thorough, self.progress = thorough, progress
-        self.rng = np.random.default_rng(recipe.seed)
-        self.classes = sorted_classes(
-            data.labels.tolist(), calibration.labels.tolist() if calibration else ()
-        )
-
+class _ClassifierTraining(Training):
     def run(self, classifier: Any | None, logged: tuple[Sequence[str], Floats] | None) -> Trained:
+        more = self.calibration.labels.tolist() if self.calibration else ()
+        self.classes = sorted_classes(self.data.labels.tolist(), more)
         fitted = (
             None if classifier is None else adopt_fitted(classifier, self.data, self.classes, self.recipe)
         )
         frozen = fitted is not None or logged is not None
-        self.parts = split(self.data, self.calibration, self.rng, ordered=self.recipe.ordered, frozen=frozen)
-        self.fit, self.validation = self.data[self.parts.fit], self.data[self.parts.validation]
+        self._split(frozen=frozen)
         encoder = self._open_encoder(frozen=frozen)
         if logged is not None:
             return self._finish(self._from_log(*logged), None, None, frozen=True)
@@ -135,29 +94,13 @@ class _Training:
             else:
                 teacher = fitted or self._fit_teacher(self.fit, self.validation, classifier)
             # Asked directly, so that a teacher which fails on these rows says why.
-            teacher.probabilities(self.validation.rows)
+            teacher.predict(self.validation.rows)
             exact = self._calibrated(Exact(teacher, self.fit.rows[:8]))
             model = self._student(teacher, exact)
         return self._finish(model, exact, teacher, frozen=fitted is not None)
 
-    def _open_encoder(self, *, frozen: bool) -> SentenceEncoder | None:
-        if self.recipe.encoder is None:
-            return None
-        if frozen:
-            raise UserError(
-                "--encoder feeds a teacher that is fitted here, and this one came fitted; leave one out"
-            )
-        if not self.data.schema.text_columns:
-            raise UserError("--encoder reads text, and no column was taken for text; name one with --text")
-        self.progress("Opening the encoder")
-        return open_encoder(self.recipe.encoder)
-
     def _settle_classes(self, more: Sequence[str], *, frozen: bool) -> None:
-        if frozen and self.calibration is None:
-            raise UserError(
-                "this teacher is already fitted and may have seen these rows, so a calibration made from them "
-                "would not hold; name labelled rows that it never saw with --calibration FILE"
-            )
+        self._check_unseen_rows(frozen=frozen)
         self.classes = sorted_classes(self.classes, more)
         if len(self.classes) < 2:
             raise UserError(f'the rows hold the single class "{self.classes[0]}"; training needs two or more')
@@ -239,14 +182,7 @@ class _Training:
     def _finish(self, model: Model, exact: Model | None, teacher: Teacher | None, *, frozen: bool) -> Trained:
         self.progress("Measuring")
         recipe, policy, calibration_rows = self.recipe, self.policy, self.parts.calibration
-        held_out = self.parts.held_out or (calibration_rows if frozen else self.validation)
-        measured_on = "held-out" if self.parts.held_out else "calibration" if frozen else "validation"
-        quality = {
-            "teacher": recipe.teacher,
-            "fit_rows": len(self.fit),
-            "calibration_rows": len(calibration_rows),
-            "measured_on": measured_on,
-        }
+        held_out, quality = self._held_out(frozen=frozen)
         quality |= measure(model, exact, held_out, policy)
         plain, model = model, with_segment_offsets(model, calibration_rows, policy, recipe.seed)
         guessing = guessing_warning(model, calibration_rows, teacher if frozen else None)
@@ -278,7 +214,7 @@ class _Training:
             provenance,
             model if exact is plain else exact,
             held_out,
-            measured_on,
+            quality["measured_on"],
             warnings,
             guessing,
             teacher,

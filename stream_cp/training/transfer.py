@@ -43,7 +43,7 @@ def transfer_set(
 
     `scattered` blends lie further from the real rows. They teach more, but only if there are very many of them.
     """
-    real = TransferSet(rows, teacher.probabilities(rows), truth)
+    real = TransferSet(rows, teacher.predict(rows), truth)
     if len(real) > _MAX_REAL:
         real = real[np.unique(real.draw(_MAX_REAL, rng))]
     make = scattered_blends if scattered else blends
@@ -51,12 +51,17 @@ def transfer_set(
     for column in schema.text_columns:
         chosen = around[: most_splices(teacher, text_length(rows, schema.text_columns))]
         made.categories[: len(chosen), column] = _splices(real, column, chosen, rng)
-    for span in (span for feature, span in schema.layout() if feature.kind == "time"):
-        # The parts of a time were blended one by one, and have to agree with its seconds again.
-        made.numbers[:, span] = calendar(made.numbers[:, span.start])
-    probabilities = np.concatenate([real.probabilities, teacher.probabilities(made)])
+    made = with_calendar(made, schema)
+    probabilities = np.concatenate([real.probabilities, teacher.predict(made)])
     truth = None if real.truth is None else np.pad(real.truth, (0, count), constant_values=-1)
     return TransferSet(Rows.concatenate([real.rows, made]), probabilities, truth)
+
+
+def with_calendar(made: Rows, schema: Schema) -> Rows:
+    """The parts of a time were blended one by one, and have to agree with its seconds again."""
+    for span in (span for feature, span in schema.layout() if feature.kind == "time"):
+        made.numbers[:, span] = calendar(made.numbers[:, span.start])
+    return made
 
 
 def text_length(rows: Rows, columns: tuple[int, ...]) -> float:

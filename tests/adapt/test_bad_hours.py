@@ -23,7 +23,7 @@ from stream_cp.settings.policy import Policy
 CLASSES, SIGNAL, BATCH = ("a", "b", "c", "d"), 1.8, 25
 SCHEMA = Schema(tuple(Feature(f"x{n}", "number") for n in range(8)))
 # The best classifier for `events` as they are by default. It ignores the last four features.
-STUDENT = SimpleNamespace(slack=0, probabilities=lambda rows: softmax(SIGNAL * rows.numbers[:, :4], axis=1))
+STUDENT = SimpleNamespace(slack=0, predict=lambda rows: softmax(SIGNAL * rows.numbers[:, :4], axis=1))
 WHOLE = TrackerParameters()
 NO_OFFSETS = replace(WHOLE, class_offsets=ClassOffsetParameters(most_offset=0))
 NO_NOVELTY = replace(WHOLE, novelty=NoveltyParameters(usual_multiple=1e12))

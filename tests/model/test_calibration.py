@@ -21,7 +21,7 @@ class Echo:
 
     slack = 2e-4
 
-    def probabilities(self, rows):
+    def predict(self, rows):
         return rows.numbers
 
 

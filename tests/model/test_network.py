@@ -19,21 +19,19 @@ def network(request):
 
 
 def test_a_row_alone_scores_within_the_slack_of_its_batch(network):
-    alone = np.concatenate([network.probabilities(ROWS[row : row + 1]) for row in range(0, 2500, 25)])
-    batch = network.probabilities(ROWS)[::25]
+    alone = np.concatenate([network.predict(ROWS[row : row + 1]) for row in range(0, 2500, 25)])
+    batch = network.predict(ROWS)[::25]
     np.testing.assert_allclose(Score().of_classes(alone), Score().of_classes(batch), atol=network.slack / 10)
 
 
 def test_the_most_extreme_rows_and_no_rows_give_probabilities(network):
     rows = Rows(np.array([[MAX_MAGNITUDE, -MAX_MAGNITUDE], [np.nan, np.nan]]), np.array([["new"], [None]]))
-    assert network.probabilities(rows).sum(axis=1) == pytest.approx([1, 1])
-    assert network.probabilities(ROWS[:0]).shape == (0, 4)
+    assert network.predict(rows).sum(axis=1) == pytest.approx([1, 1])
+    assert network.predict(ROWS[:0]).shape == (0, 4)
 
 
 def test_it_loads_as_it_was_dumped(network):
-    np.testing.assert_array_equal(
-        Network.load(network.dump()).probabilities(ROWS), network.probabilities(ROWS)
-    )
+    np.testing.assert_array_equal(Network.load(network.dump()).predict(ROWS), network.predict(ROWS))
 
 
 def test_corrupt_bytes_are_a_value_error(network):

@@ -60,7 +60,7 @@ def test_no_missing_or_infinite_value_reaches_the_trees():
     teacher = fit_forest(pets.draw(50), pets.CLASSES, 0)
     rows = Rows(np.array([[np.nan, np.inf], [-1e300, np.nan]]), np.array([[None], ["bald"]], object))
     assert np.isfinite(teacher.encoder(rows)).all()
-    np.testing.assert_allclose(teacher.probabilities(rows).sum(axis=1), 1)
+    np.testing.assert_allclose(teacher.predict(rows).sum(axis=1), 1)
 
 
 def test_the_working_memory_does_not_grow_with_the_batch():

@@ -9,6 +9,7 @@ from tests import pets
 from tests.api.test_spark import spark  # noqa: F401
 from tests.deployed import Deployment, values
 from tests.registry.records import LABEL, PET, deserialized, framed
+from tests.regression.deliveries import deliveries, parts
 
 pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("platform")]
 
@@ -82,3 +83,32 @@ def test_the_scorer_and_the_monitor_wait_out_the_registry_and_lose_nothing(kafka
         assert (counts["labels"], counts["dead_letters"]) == (2, 1)
         assert proxy.PASSWORD not in deployed.logs(100_000)
         assert proxy.LOGIN not in deployed.logs(100_000)
+
+
+def test_a_regression_model_answers_alike_in_avro_and_in_spark(kafka, url, spark, run, tmp_path):  # noqa: F811
+    frame = deliveries(60, 1).assign(id=[f"e{n}" for n in range(60)])
+    frame.to_parquet(data := tmp_path / "deliveries.parquet")
+    with Deployment(kafka, tmp_path, partitions=1) as deployed:
+        # With so few calibration rows, the widest cut has no upper bound.
+        stream_cp.ConformalRegressor("linear", threshold=30).fit(*parts(deliveries(200, 0))).save(
+            deployed.store
+        )
+        wire = ["--registry-url", url, "--output-format", "avro"]
+        deployed.create_topics()
+        deployed.start("score", *wire)
+        deployed.run("send", data, "--id", "id", "--label", "minutes", *wire)
+        so_far = deployed.follow(deployed.topics.predictions)
+        deployed.wait(lambda: len(so_far()) >= len(frame))
+        in_avro = deserialized(url, "avro", so_far())
+    rows = stream_cp.predict_spark(spark.read.parquet(str(data)), deployed.store, id="id").collect()
+    in_spark = [row.conformal.asDict(recursive=True) | {"id": row.id} for row in rows]
+
+    def flat(each):
+        bounds = [bound or 0 for cut in each.cuts for bound in (cut.low, cut.high)]
+        return [each.id, each.decision, each.cuts[-1].high, each.prediction, *each.interval, *bounds]
+
+    expected = stream_cp.load(deployed.store).predict_many(frame, frame.id)
+    assert {each.decision for each in expected} == {"above", "below", None}
+    for messages in (in_avro, in_spark):
+        found = msgspec.convert(messages, list[stream_cp.IntervalPrediction])
+        assert list(map(flat, found)) == [pytest.approx(flat(each), rel=1e-5) for each in expected]

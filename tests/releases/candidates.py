@@ -34,6 +34,6 @@ def staged(store, *numbers, **options):
 def miscalibrated(store):
     """It ranks the classes as well as the live model does, but its calibration came from easy rows alone."""
     trained, data = pets.trained(), pets.draw(3000, 22)
-    easy = data[trained.model.student.probabilities(data.rows).max(axis=1) > 0.97]
+    easy = data[trained.model.student.predict(data.rows).max(axis=1) > 0.97]
     model = trained.model.recalibrated(easy, np.random.default_rng(0))
     return store.add(model, trained.provenance).version

@@ -78,9 +78,9 @@ def test_cut_off_json_between_two_good_events(scorer):
 
 def test_a_batch_is_one_model_call(scorer, monkeypatch):
     student, sizes = type(scorer.predictor.model.student), []
-    probabilities = student.probabilities
+    probabilities = student.predict
     monkeypatch.setattr(
-        student, "probabilities", lambda self, rows: sizes.append(len(rows)) or probabilities(self, rows)
+        student, "predict", lambda self, rows: sizes.append(len(rows)) or probabilities(self, rows)
     )
     scorer.handle(events(200), now=0)
     assert sizes == [200]

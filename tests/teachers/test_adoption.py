@@ -114,7 +114,7 @@ def test_the_form_of_each_column_in_a_file_is_found_for_a_teacher_that_does_not_
     assert [feature.kind for feature in model.schema.features].count("time") == 2
     # A gap in one row must not turn the integers of the others into floats.
     rows.numbers[0, 0] = np.nan
-    np.testing.assert_allclose(model.student.probabilities(rows)[1:], teacher.predict_proba(X[FRESH])[1:])
+    np.testing.assert_allclose(model.student.predict(rows)[1:], teacher.predict_proba(X[FRESH])[1:])
 
 
 def test_training_stops_if_the_teacher_would_get_other_values():
@@ -203,5 +203,5 @@ def test_words_that_pandas_reads_as_missing_are_missing_to_a_teacher_that_it_fit
     )
     run(*command.split(), "--student", "exact")
     model = Store("s").choose(None).model
-    found = model.student.probabilities(read_table("unseen.csv").rows(model.schema))
+    found = model.student.predict(read_table("unseen.csv").rows(model.schema))
     np.testing.assert_allclose(found, teacher.predict_proba(unseen))

@@ -126,7 +126,7 @@ def test_the_stored_teacher_answers_as_the_users_model_does(train, save):
     assert train("--student", "exact", *flags).error is None
     Path("model").rename("gone")
     model = Store("store").choose(None).model
-    found = model.student.probabilities(Table.from_frame(FRESH).rows(model.schema))
+    found = model.student.predict(Table.from_frame(FRESH).rows(model.schema))
     np.testing.assert_allclose(found, expected, atol=1e-4)
     one = stream_cp.load("store").predict_one(FRESH.iloc[0].to_dict())
     assert one.prediction == CLASSES[expected[0].argmax()]

@@ -80,9 +80,7 @@ def test_its_student_serves_without_the_extra_and_a_refit_needs_no_download(fold
     refitted = refit_teacher(teacher, rows(later, manifest.schema), manifest.recipe, manifest.classes)
     vouchers = rows(frame(20, 3, vouchers=1), manifest.schema).rows
     assert sentence_encoder(refitted) is sentence_encoder(teacher)
-    assert (
-        np.mean(refitted.probabilities(vouchers).argmax(axis=1) == refitted.classes.index("vouchers")) >= 0.9
-    )
+    assert np.mean(refitted.predict(vouchers).argmax(axis=1) == refitted.classes.index("vouchers")) >= 0.9
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -76,8 +76,7 @@ def test_every_teacher_and_student_reads_text(teacher, student, tmp_path):
     assert accuracy(tmp_path, FRESH[:200]) > 0.85
     teacher = stored.teacher(bundle.manifest, fresh.rows[:8])
     assert (
-        np.mean(np.array(teacher.classes)[teacher.probabilities(fresh.rows).argmax(axis=1)] == fresh.labels)
-        > 0.85
+        np.mean(np.array(teacher.classes)[teacher.predict(fresh.rows).argmax(axis=1)] == fresh.labels) > 0.85
     )
     assert not bundle.model.student.unseen(fresh.rows.categories).any()
 

@@ -79,7 +79,7 @@ def test_a_teacher_that_is_always_certain_gives_single_classes_and_keeps_coverag
 
     trained = train(blobs(800, apart=6), Recipe(student=student), Policy(), teacher=DecisionTreeClassifier())
     events = blobs(2000, seed=1, apart=6)
-    assert set(trained.exact.student.probabilities(events.rows).ravel()) == {0, 1}
+    assert set(trained.exact.student.predict(events.rows).ravel()) == {0, 1}
     assert (p_values(trained.model, events) > 0.1).sum(axis=1).max() == 1
     assert (true_p_values(trained.model, events) > 0.1).mean() >= 0.9 - tolerance(0.1, 200, 2000)
 

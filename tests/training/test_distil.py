@@ -24,7 +24,7 @@ def rng():
 
 
 def agreement(network, teacher, rows):
-    return (network.probabilities(rows).argmax(axis=1) == teacher.probabilities(rows).argmax(axis=1)).mean()
+    return (network.predict(rows).argmax(axis=1) == teacher.predict(rows).argmax(axis=1)).mean()
 
 
 def test_adams_first_step_goes_down_the_slope_of_every_weight(rng):
@@ -48,8 +48,8 @@ def test_descent_reaches_soft_labels_and_leaves_its_start_alone(rng):
     rows = blobs(500).rows
     start, goal = (Network.random(Encoder.fit(rows), hidden, 3, rng) for hidden in ([32], []))
     before = start.dump()
-    fitted = descend(start, rows, goal.probabilities(rows), rng, steps=400, rate=0.02)
-    assert np.abs(fitted.probabilities(rows) - goal.probabilities(rows)).mean() < 0.01
+    fitted = descend(start, rows, goal.predict(rows), rng, steps=400, rate=0.02)
+    assert np.abs(fitted.predict(rows) - goal.predict(rows)).mean() < 0.01
     assert start.dump() == before
 
 
@@ -84,9 +84,7 @@ def test_a_class_of_three_in_a_thousand_survives_distillation(rng):
     network, honest = distil(teacher, data.schema, data.rows, rng), blobs(5000, 2, 2, shares=[1, 0]).rows
 
     def caught(model):
-        return (
-            model.probabilities(fraud)[:, 1] > np.quantile(model.probabilities(honest)[:, 1], 0.99)
-        ).mean()
+        return (model.predict(fraud)[:, 1] > np.quantile(model.predict(honest)[:, 1], 0.99)).mean()
 
     assert caught(network) > max(caught(teacher) - 0.05, 0.7)
 
@@ -116,16 +114,14 @@ def test_a_network_that_grows_answers_as_before(rng):
     network = Network.random(encoder, [6], 2, rng)
     later = Rows(later.numbers, np.where(later.categories == "cook", "baker", later.categories))
     grown = with_classes(with_categories(network, later), ["no", "yes"], ["maybe", "no", "yes"])
-    known = grown.probabilities(later)[:, 1:]
-    np.testing.assert_allclose(
-        known / known.sum(axis=1, keepdims=True), network.probabilities(later), atol=1e-6
-    )
+    known = grown.predict(later)[:, 1:]
+    np.testing.assert_allclose(known / known.sum(axis=1, keepdims=True), network.predict(later), atol=1e-6)
     assert grown.unseen(later.categories).sum() == 0 < network.unseen(later.categories).sum()
 
 
 def test_fidelity_is_perfect_for_a_copy_and_poor_for_noise(rng):
     data = checkers(1000)
-    teacher = fit_teacher(checkers(500, 1), Recipe(teacher="forest")).probabilities(data.rows)
+    teacher = fit_teacher(checkers(500, 1), Recipe(teacher="forest")).predict(data.rows)
     truth = (data.labels == "True").astype(int)[:100]
     assert fidelity(teacher, teacher, truth) == (1, 0)
     noise = fidelity(teacher, rng.permutation(teacher), truth)

@@ -38,7 +38,7 @@ def test_every_teacher_learns_and_comes_back_from_the_store_as_it_went_in(name, 
     assert accuracy(bundle.model) > 0.65
     assert bundle.manifest.frozen_teacher == ("fitted" in name)
     np.testing.assert_array_equal(p_values(bundle.model, EVENTS), p_values(trained.model, EVENTS))
-    np.testing.assert_allclose(teacher.probabilities(EVENTS.rows), trained.fitted.probabilities(EVENTS.rows))
+    np.testing.assert_allclose(teacher.predict(EVENTS.rows), trained.fitted.predict(EVENTS.rows))
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "fitted", "with_a_lambda", "river_regression"])
@@ -57,7 +57,7 @@ def test_a_fitted_teacher_is_not_refitted_and_gets_its_columns_in_its_own_order(
     estimator = factories.fitted()
     expected = estimator.predict_proba(factories.frame(EVENTS))
     trained = train(DATA, Recipe(student="exact"), Policy(), calibration=CALIBRATION, teacher=estimator)
-    np.testing.assert_allclose(trained.model.student.probabilities(EVENTS.rows), expected)
+    np.testing.assert_allclose(trained.model.student.predict(EVENTS.rows), expected)
 
 
 def test_an_unfitted_teacher_is_copied_and_can_be_fitted_again():
@@ -65,7 +65,7 @@ def test_an_unfitted_teacher_is_copied_and_can_be_fitted_again():
     trained = train(DATA, Recipe(student="exact"), Policy(), teacher=estimator)
     again = refit_teacher(trained.fitted, EVENTS, trained.provenance.recipe, trained.model.classes)
     assert not hasattr(estimator, "classes_")
-    assert not np.allclose(again.probabilities(EVENTS.rows), trained.fitted.probabilities(EVENTS.rows))
+    assert not np.allclose(again.predict(EVENTS.rows), trained.fitted.predict(EVENTS.rows))
 
 
 @pytest.mark.parametrize(
@@ -133,9 +133,9 @@ def test_the_working_directory_is_importable(tmp_path, monkeypatch):
 def test_an_event_that_the_teacher_refuses_gets_no_opinion_and_spares_its_batch():
     student = train(DATA, Recipe(teacher=factory("strict_pipeline"), student="exact"), Policy()).model.student
     rows = Rows(EVENTS.rows.numbers[:5], EVENTS.rows.categories[:5].copy())
-    expected = student.probabilities(rows)
+    expected = student.predict(rows)
     rows.categories[3], expected[3] = "astronaut", 0.5
-    np.testing.assert_allclose(student.probabilities(rows), expected)
+    np.testing.assert_allclose(student.predict(rows), expected)
 
 
 def test_an_online_teacher_learns_a_new_class_and_keeps_it_through_the_store():
@@ -143,14 +143,14 @@ def test_an_online_teacher_learns_a_new_class_and_keeps_it_through_the_store():
     teacher = fit_teacher(blobs(200, shares=[0, 0.5, 0.5], apart=5), recipe).learn(later)
     loaded = load_teacher(dump_teacher(teacher), recipe, later.schema, teacher.classes)
     assert teacher.classes == ("0", "1", "2")
-    assert (loaded.probabilities(later.rows).argmax(axis=1) == later.labels.astype(int)).mean() > 0.95
+    assert (loaded.predict(later.rows).argmax(axis=1) == later.labels.astype(int)).mean() > 0.95
 
 
 @pytest.mark.parametrize("name", ["auto", "linear", "boosting"])
 def test_a_teacher_is_fitted_without_validation_rows_over_classes_it_may_not_see(name):
     teacher = fit_teacher(DATA, Recipe(teacher=name), classes=["maybe"])
     assert teacher.classes == ("maybe", "no", "yes")
-    assert teacher.probabilities(EVENTS.rows)[:, 0].max() < 1e-9
+    assert teacher.predict(EVENTS.rows)[:, 0].max() < 1e-9
 
 
 def test_the_linear_teacher_is_the_same_once_scikit_learn_takes_alpha_in_place_of_c(monkeypatch):
@@ -171,7 +171,7 @@ def test_the_linear_teacher_is_the_same_once_scikit_learn_takes_alpha_in_place_o
         def fit(self, X, y):
             self.regression.set_params(C=1 / (self.alpha * len(X))).fit(X, y)
 
-    expected = fit_teacher(DATA, Recipe(teacher="linear")).probabilities(EVENTS.rows)
+    expected = fit_teacher(DATA, Recipe(teacher="linear")).predict(EVENTS.rows)
     monkeypatch.setattr("stream_cp.training.built_in_teachers.LogisticRegression", Later)
-    found = fit_teacher(DATA, Recipe(teacher="linear")).probabilities(EVENTS.rows)
+    found = fit_teacher(DATA, Recipe(teacher="linear")).predict(EVENTS.rows)
     np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -160,7 +160,7 @@ def test_the_papers_forest_follows_the_exact_p_values_and_promises_nothing(tmp_p
     assert loaded.manifest.guarantee == "none"
     assert trained.provenance.quality["r2"] > 0.8
     np.testing.assert_allclose(
-        p_values(loaded.model, events), trained.model.student.probabilities(events.rows), atol=6e-4
+        p_values(loaded.model, events), trained.model.student.predict(events.rows), atol=6e-4
     )
 
 
@@ -177,10 +177,10 @@ def test_an_exact_linear_model_loads_without_scikit_learn(tmp_path):
 def test_logged_probabilities_are_distilled_and_calibrated():
     data, calibration = blobs(600), blobs(300, seed=1)
     source = train(blobs(600, seed=2), LINEAR, Policy()).model.student
-    logged = (("2", "1", "0"), source.probabilities(data.rows)[:, ::-1].round(3))
+    logged = (("2", "1", "0"), source.predict(data.rows)[:, ::-1].round(3))
     trained = train(data, Recipe(), Policy(), calibration=calibration, logged=logged)
     assert (trained.provenance.frozen_teacher, trained.exact, trained.teacher) == (True, None, None)
-    error = trained.model.student.probabilities(calibration.rows) - source.probabilities(calibration.rows)
+    error = trained.model.student.predict(calibration.rows) - source.predict(calibration.rows)
     assert np.abs(error).mean() < 0.02
     with pytest.raises(UserError, match="--calibration FILE"):
         train(data, Recipe(), Policy(), logged=logged)

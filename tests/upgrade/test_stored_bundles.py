@@ -33,9 +33,9 @@ def assert_answers_as_released(store, name):
     # A network works in float32.
     student = 1e-5 if name.startswith("network") else 1e-12
     teacher = 1e-5 if bundle.manifest.recipe.teacher == "linear" else 1e-12
-    np.testing.assert_allclose(bundle.model.student.probabilities(ROWS), expected["student"], atol=student)
+    np.testing.assert_allclose(bundle.model.student.predict(ROWS), expected["student"], atol=student)
     np.testing.assert_allclose(bundle.model(ROWS, []).calibrated, expected["p_values"], atol=1e-6)
-    answers = store.teacher(bundle.manifest, ROWS).probabilities(ROWS)
+    answers = store.teacher(bundle.manifest, ROWS).predict(ROWS)
     np.testing.assert_allclose(answers, expected["teacher"], atol=teacher)
 
 

@@ -63,9 +63,13 @@ class Context:
     def data(self, start: int | None = None, end: int | None = None) -> Labelled:
         return self.window.span(start, end).labelled(self.model.schema)
 
-    def classes(self, start: int | None = None) -> tuple[str, ...]:
-        """The live model's classes, and the new ones that the rows from this position hold."""
-        return self.window.span(start).classes(self.model.classes, self.parameters.detectors.new_class_labels)
+    def classes(self, start: int | None = None, known: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """The live model's classes, or else the known ones, and the new ones that the rows from this position hold."""
+        if self.model.schema.regression:
+            return self.model.classes
+        return self.window.span(start).classes(
+            known or self.model.classes, self.parameters.detectors.new_class_labels
+        )
 
     def scores(self, model: Model, data: Labelled) -> Scores:
         return Scores.of(model, data, self.rng)

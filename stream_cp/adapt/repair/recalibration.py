@@ -12,7 +12,6 @@ from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.conformal import rows_needed
 from stream_cp.model.calibration import Calibration, Table
 from stream_cp.model.decider import Decider
-from stream_cp.model.schema import class_indices
 
 _FLOAT32_ERROR = 1e-5
 """How far a score can have moved by travelling as float32. Scores are under 64, where its steps are 4e-6."""
@@ -25,7 +24,7 @@ class ServedScores:
         model, mondrian = context.model, context.model.calibration.mondrian
         # Under Mondrian a rare class may need rows from before the start.
         span = context.window.span(None if mondrian else start)
-        truth = class_indices(span.labels, model.classes)
+        truth = span.labelled(model.schema).truth(model.classes)
         rows = np.flatnonzero((span.calibration == model.calibration.id) & (truth >= 0))
         self._context, self._calibration = context, model.calibration
         self._deltas = Decider(context.window.notes.policy, model.classes).deltas[

@@ -24,7 +24,7 @@ from stream_cp.adapt.repair.context import Context, Result
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.model import Model
 from stream_cp.model.network import Network
-from stream_cp.model.schema import Labelled, class_indices
+from stream_cp.model.schema import Labelled
 from stream_cp.training.fine_tune import RecentRows, fine_tuned, trained_from_scratch
 
 
@@ -156,7 +156,7 @@ class RefreshTrial(Struct):
         recent = self._recent_rows(context, self.onset)
         if len(window.span(self.onset).ids) < parameters.restart_rounds * context.round_labels:
             return
-        classes = window.span().classes(self.learner.classes, context.parameters.detectors.new_class_labels)
+        classes = context.classes(known=self.learner.classes)
         network = trained_from_scratch(
             self.learner.network, self.learner.classes, classes, recent, context.rng
         )
@@ -211,7 +211,7 @@ def _rows_since(context: Context, onset: int) -> Labelled:
     if (first := onset - context.window.start) <= 0:
         return data
     # Position 0 is for the labels that name no class of the model.
-    groups = class_indices(data.labels, classes) + 1
+    groups = data.truth(classes) + 1
     before, since = (np.bincount(part, minlength=len(classes) + 1) for part in np.split(groups, [first]))
     # The bound is rounded down, so that a class is not absent merely because few of its rows were to be expected.
     bound = np.floor(parameters.absent_share * before * since.sum() / first)

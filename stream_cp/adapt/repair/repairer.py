@@ -1,7 +1,7 @@
 """Carries out the repair policy's commands on the recent examples."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import Struct, field
 
@@ -76,6 +76,12 @@ class Repairer:
 
     def run(self, command: Command, context: Context, now: float) -> Result | None:
         """None if nothing came of it. Data that cannot be learnt raises `UserError`."""
+        result = self._run(command, context, now)
+        return (
+            replace(result, model=result.model.after(context.data())) if result and result.model else result
+        )
+
+    def _run(self, command: Command, context: Context, now: float) -> Result | None:
         match command:
             case policy.CheckRollback(previous, rows):
                 return self._check_rollback(context, previous, rows)
@@ -205,7 +211,8 @@ class _Facts:
         ).size
         if len(sizes) >= parameters.calibration_rows:
             return float(sizes.mean())
-        return max(float(self.context.bundle.manifest.quality.get("set_size") or 1), 1.0)
+        least = 0.0 if self.context.model.schema.regression else 1.0
+        return max(float(self.context.bundle.manifest.quality.get("set_size") or least), least)
 
     def can_recalibrate(self, onset: int) -> bool:
         return ServedScores(self.context, onset).enough

@@ -23,6 +23,8 @@ from stream_cp.model.teachers.reading import remembering
 from stream_cp.model.teachers.storing import dump_teacher
 from stream_cp.training.distil import distil, redistil, text_layer
 from stream_cp.training.fit_teacher import refit_teacher
+from stream_cp.training.regression.student import interval_student
+from stream_cp.training.regression.teachers import refit_regressor
 
 _PROBE_ROWS = 8
 
@@ -59,7 +61,7 @@ class TimeSplit:
     def fit_rows(self, classes: tuple[str, ...]) -> Labelled:
         """Those since the onset, and earlier ones of any class that would otherwise be forgotten."""
         data, parameters = self.context.data(end=self.fit_end), self.context.parameters.repair
-        truth = class_indices(data.labels, classes)
+        truth = data.truth(classes)
         chosen = np.arange(len(data)) >= len(data) - min(self.fit_end - self.onset, parameters.fit_rows)
         for index in range(len(classes)):
             chosen[np.flatnonzero(truth == index)[-parameters.class_rows :]] = True
@@ -75,7 +77,7 @@ class TimeSplit:
         if not verdict.passed:
             return Result(kind="refused", step=step, reason=reason)
         latest = context.data(self._judged_end)
-        latest = latest[class_indices(latest.labels, model.classes) >= 0]
+        latest = latest[latest.truth(model.classes) >= 0]
         return Result(
             step=step,
             reason=reason,
@@ -96,6 +98,8 @@ class Retraining:
     def run(self, split: TimeSplit, set_size: float, *, may_refit: bool) -> Result | None:
         """Distils again, and goes on to refit unless that has brought the sets down to `set_size`."""
         self.unreadable = None
+        if split.context.model.schema.regression:
+            return self._refit_regression(split) if may_refit else None
         distilled = self._distil(split)
         if not may_refit:
             return distilled
@@ -150,6 +154,17 @@ class Retraining:
         with remembering(previous):
             return self._refitted(previous, split, classes)
 
+    def _refit_regression(self, split: TimeSplit) -> Result | None:
+        """A student of regression learns its widths from labels, so there is no cheaper step of distilling alone."""
+        context, recipe = split.context, split.context.bundle.manifest.recipe
+        previous, data = self._stored_teacher(context), split.fit_rows(context.model.classes)
+        if self.unreadable and not self.unreadable.refittable:
+            return None
+        teacher = refit_regressor(previous, data, recipe)
+        student = interval_student(teacher, data, recipe, context.rng)
+        result = split.judge("refit", replace(context.model, student=student))
+        return replace(result, teacher=dump_teacher(teacher)) if result.model and teacher else result
+
     def _refitted(self, previous: Teacher | None, split: TimeSplit, classes: tuple[str, ...]) -> Result:
         context = split.context
         data, kind = split.fit_rows(classes), context.bundle.manifest.recipe.student
@@ -188,5 +203,5 @@ def _paper_forest(teacher: Teacher, fitted: Labelled, later: Labelled, context: 
     recipe, rows = context.bundle.manifest.recipe, fitted.rows[-context.parameters.repair.distil_rows :]
     score = recipe.scoring
     table = calibrate_student(teacher, teacher.classes, score, later, context.rng, mondrian=recipe.mondrian)
-    p_values = table.p_values(score.of_classes(teacher.probabilities(rows)))
+    p_values = table.p_values(score.of_classes(teacher.predict(rows)))
     return PaperForest.fit(rows, p_values, recipe.seed, text_layer(teacher, fitted.schema, rows, context.rng))

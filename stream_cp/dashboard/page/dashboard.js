@@ -2,9 +2,9 @@
 
 import { overTime, timeAt } from "./charts.js";
 import { drawHeadline } from "./headline.js";
-import { drawBeforeLabels, drawClasses, drawDrifting, drawLabels, drawSegments, drawValidation } from "./panels.js";
+import { drawBeforeLabels, drawClasses, drawDrifting, drawLabels, drawMisses, drawSegments, drawValidation } from "./panels.js";
 import { drawScorers, drawTrial } from "./releases.js";
-import { clock, compact, duration, find, fixed, percent, plural, when, write } from "./text.js";
+import { clock, compact, duration, find, percent, plural, sizes, when, write } from "./text.js";
 import { drawApproval, drawTimeline, entries } from "./timeline.js";
 
 // `figures` is the latest answer that had a status. It stays on the page, marked as old, while there is no newer one.
@@ -51,8 +51,13 @@ function drawSeries() {
     : `${percent(shown.low)} to ${percent(shown.high)}, against a target of ${percent(shown.target)}, ${shown.over ?? `at ${when(shown.time, board.time)}`}`);
   const reach = [Math.max(Math.min(0.9, ...targets) - 0.1, 0), 1];
   overTime(find("#coverage svg"), view, "coverage", { format: whole, reach, steps: 5, interval: true, marks });
-  write("#set-size output", fixed(shown.set_size));
-  overTime(find("#set-size svg"), view, "set_size", { format: compact, reach: [0, 2], steps: 3 });
+  const size = sizes(figures?.status);
+  write("#set-size h2", size.title);
+  write("#set-size output", size.format(shown.set_size));
+  write("#set-size small", size.unit);
+  find("#set-size svg").setAttribute("aria-label", `Mean ${size.title.toLowerCase()} over time`);
+  overTime(find("#set-size svg"), view, "set_size", { format: compact, reach: [0, (size.widths && shown.set_size) || 2], steps: 3 });
+  write("#abstentions small", size.widths && figures.status.threshold == null ? "as there is no --threshold to decide on" : "of decisions");
   write("#abstentions output", percent(shown.review_rate));
   overTime(find("#abstentions svg"), view, "review_rate", { format: whole, reach: [0, 0.1] });
   write("#throughput output", compact(shown.rate));
@@ -76,6 +81,7 @@ function draw() {
   drawSeries();
   drawTimeline(board);
   drawClasses(status);
+  drawMisses(status);
   drawSegments(status);
   drawBeforeLabels(status);
   drawValidation(status);

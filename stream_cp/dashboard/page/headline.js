@@ -49,7 +49,7 @@ function verdict(board) {
   if (role in ROLES || !status) return ["info", ROLES[role] ?? ROLES.starting];
   if (lack(board)) return ["info", lack(board).title];
   if (status.rolling.coverage.high < 1 - status.delta) return ["warning", "Coverage is a little under target"];
-  if (status.alarms.length) return ["warning", `Coverage holds, but the model needs repair; ${percent(status.rolling.review_rate, 0)} of events go to review`];
+  if (status.alarms.length) return ["warning", `Coverage holds, but the model needs repair${status.task === "regression" ? "" : `; ${percent(status.rolling.review_rate, 0)} of events go to review`}`];
   return ["good", "Coverage holds"];
 }
 

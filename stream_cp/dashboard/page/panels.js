@@ -1,7 +1,7 @@
 // The panels that show the monitor's present status: classes, segments, labels, the validation curve and drifting features.
 
 import { againstDiagonal, shareBar } from "./charts.js";
-import { count, duration, fill, find, fixed, html, percent, plural, when, write } from "./text.js";
+import { amount, count, duration, fill, find, fixed, html, percent, plural, sizes, when, write } from "./text.js";
 
 const MOST_FEATURES = 10, CLASSES_WITHOUT_SEARCH = 10, MOST_PREDICTED = 5;
 
@@ -29,27 +29,43 @@ export function drawClasses({ by_class = {}, rolling_by_class = {}, class_delta 
     : `${howMany} classes, the least covered first. "Low" means that the whole interval is under the target.`);
 }
 
-export function drawSegments({ segments = [], weak_segments = [] }) {
+export function drawMisses(status) {
+  const { widths } = sizes(status), side = (share, distance) => percent(share) + (distance == null ? "" : `, by ${amount(distance)} on average`);
+  find("#classes").hidden = widths;
+  find("#misses").hidden = !widths;
+  const facts = {
+    "Labels above their interval": (figures) => side(figures.missed_above, figures.miss_above),
+    "Labels below their interval": (figures) => side(figures.missed_below, figures.miss_below),
+    "Mean width": (figures) => amount(figures.width),
+    "Interval score": (figures) => amount(figures.interval_score),
+  };
+  fill("#misses tbody", [status.rolling ?? {}, status.total ?? {}], (columns) => Object.entries(facts).map(([name, fact]) =>
+    html("tr", {}, rowName(name), ...columns.map((figures) => html("td", {}, fact(figures))))));
+}
+
+export function drawSegments(status) {
+  const { segments = [], weak_segments = [] } = status, size = sizes(status);
+  write("#segments .size", size.title);
   const rows = segments.map(({ column, value, rows, coverage, coverage_interval: [low, high], set_size, promised }) =>
     ({ name: `${column}: ${value}`, share: { value: coverage, low, high, count: rows }, set_size, promised })).sort((a, b) => a.share.value - b.share.value);
   const floor = Math.min(0.5, ...rows.map(({ share }) => share.low));
   find("#segments div").hidden = !rows.length;
   fill("#segments tbody", rows, () => rows.map(({ name, share, set_size, promised }) =>
-    html("tr", {}, rowName(name), coverageCell(share, promised, floor), html("td", {}, fixed(set_size)))));
+    html("tr", {}, rowName(name), coverageCell(share, promised, floor), html("td", {}, size.format(set_size)))));
   fill("#segments ul", weak_segments, () => weak_segments.map(({ description, coverage, rows, remedy }) =>
     html("li", {}, html("strong", {}, "Weak: "), html("bdi", {}, `where ${description}`), `, coverage was ${percent(coverage)} over ${plural(rows, "outcome")}. ${remedy}`)));
   write("#segments .note", rows.length ? "The least covered first. Each bar is a 95% interval."
     : `Coverage is promised of all events together; train with --segment to promise it within segments.${weak_segments.length ? "" : " No weak segment has been found."}`);
 }
 
-export function drawBeforeLabels({ before_labels: found }) {
-  const { now, training, estimate } = found ?? {};
+export function drawBeforeLabels(status) {
+  const { now, training, estimate } = status.before_labels ?? {}, size = sizes(status);
   const shares = (profile) => new Map(Object.entries(profile?.predicted ?? {})), latest = shares(now), usual = shares(training);
   const change = (name) => Math.abs((latest.get(name) ?? 0) - (usual.get(name) ?? 0));
   const classes = [...new Set([...latest.keys(), ...usual.keys()])].sort((a, b) => change(b) - change(a)).slice(0, MOST_PREDICTED);
   const rows = !now ? [] : [
-    ["Set size", fixed(now.set_size), fixed(training?.set_size)], ["Abstentions", percent(now.review_rate), percent(training?.review_rate)],
-    ["Credibility", fixed(now.credibility), fixed(training?.credibility)],
+    [size.title, size.format(now.set_size), size.format(training?.set_size)], ["Abstentions", percent(now.review_rate), percent(training?.review_rate)],
+    size.widths ? ["Mean prediction", amount(now.prediction), amount(training?.prediction)] : ["Credibility", fixed(now.credibility), fixed(training?.credibility)],
     ...classes.map((name) => [`Predicted "${name}"`, percent(latest.get(name) ?? 0), percent(training && (usual.get(name) ?? 0))]),
   ];
   find("#before-labels table").hidden = !now;
@@ -57,7 +73,7 @@ export function drawBeforeLabels({ before_labels: found }) {
   const estimated = ["coverage", "accuracy"].filter((name) => estimate?.[name] != null).map((name) => `${name} about ${percent(estimate[name], 0)}`);
   write("#before-labels .estimate", estimated.length ? `Estimate, not a measurement: ${estimated.join(", ")}. ${estimate.note}${estimate.checked ? "" : " No labels have checked it yet."}` : "");
   const hidden = estimate && estimated.length < 2 ? " An estimate is left out while assuming no change has been closer to the labels." : "";
-  write("#before-labels .note", now ? `The last ${plural(now.events, "event")}, with the classes whose share has moved most.${hidden}` : "No events yet.");
+  write("#before-labels .note", now ? `The last ${plural(now.events, "event")}${size.widths ? "" : ", with the classes whose share has moved most"}.${hidden}` : "No events yet.");
 }
 
 export function drawLabels({ labels = {}, counts = {} }, now) {

@@ -1,6 +1,6 @@
 // The panels for a candidate on trial, and for what each scorer serves.
 
-import { count, fill, find, html, percent, plural, when, write } from "./text.js";
+import { count, fill, find, html, percent, plural, sizes, when, write } from "./text.js";
 
 const VERDICTS = { better: ["good", "The candidate is better"], worse: ["bad", "The candidate is worse"], undecided: ["info", "No verdict yet"] };
 const size = (value) => value.toFixed(3);
@@ -14,9 +14,10 @@ export function drawTrial({ trial, status, time }) {
   write("#trial h2", `Model ${trial.version} runs as a ${role(trial)}`);
   fill("#trial > p", [tone, words, trial.reason], () => [html("strong", { class: tone }, `${words}.`), " ", trial.reason]);
   const found = trial.comparison ?? { worst_classes: {} };
+  const { title, widths, format } = sizes(status);
   const measures = [
-    ["Set size at matched coverage", found.matched_set_size, size], ["Coverage", found.coverage, percent],
-    ["Set size", found.set_size, size], ["Abstentions", found.review_rate, percent], ["Cost of a decision", found.cost, size],
+    [`${title} at matched coverage`, found.matched_set_size, widths ? format : size], ["Coverage", found.coverage, percent],
+    [title, found.set_size, widths ? format : size], ["Abstentions", found.review_rate, percent], ["Cost of a decision", found.cost, size],
     ...Object.entries(found.worst_classes).map(([name, each]) => [`Coverage of "${name}"`, each, percent]),
   ].filter(([, each]) => each);
   find("#trial table").hidden = !measures.length;

@@ -7,7 +7,14 @@ const compactly = new Intl.NumberFormat("en", { notation: "compact", maximumSign
 export const percent = (share, digits = 1) => (share == null ? UNKNOWN : `${(100 * share).toFixed(digits)}%`);
 export const fixed = (value) => (value == null ? UNKNOWN : value.toFixed(2));
 export const compact = (value) => (value == null ? UNKNOWN : compactly.format(value));
+// In a label's own units, of whatever size.
+export const amount = (value) => (value == null ? UNKNOWN : value.toLocaleString("en", Math.abs(value) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 }));
 export const count = (value) => (value ?? 0).toLocaleString("en");
+
+// What the size of an answer is called, and how it is written.
+export const sizes = (status) => (status?.task === "regression"
+  ? { widths: true, title: "Width", unit: "in the label's units", format: amount }
+  : { widths: false, title: "Set size", unit: "classes in a set", format: fixed });
 
 export function duration(seconds) {
   if (seconds == null) return UNKNOWN;

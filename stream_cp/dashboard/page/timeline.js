@@ -1,6 +1,6 @@
 // The list of alerts and models, and the banner for a candidate that waits.
 
-import { capital, count, fill, find, fixed, html, when, withCode, write } from "./text.js";
+import { capital, count, fill, find, fixed, html, sizes, when, withCode, write } from "./text.js";
 
 const STEPS = {
   train: "Trained", calibrate: "Calibrated", seal: "Recalibrated", distil: "Distilled again", refresh: "Refreshed",
@@ -47,17 +47,17 @@ export function drawTimeline(board) {
   });
 }
 
-export function drawApproval({ approval, time }) {
+export function drawApproval({ approval, status, time }) {
   find("#approval").hidden = !approval;
   if (!approval) return;
-  const { live, candidate, commands } = approval;
+  const { live, candidate, commands } = approval, size = sizes(status);
   const why = approval.pinned ? "the live model is pinned" : "repairs need approval";
   write("#approval > p", `It has waited since ${when(approval.since, time)}, as ${why}. It was made because ${approval.reason}.`);
   const facts = {
     "Version": (side) => side.version,
     "Made": (side) => `${STEPS[side.step] ?? side.step}, ${when(side.created, time)}`,
-    "Set size on the same labels": (side) => (side.set_size == null ? "Not compared" : fixed(side.set_size)),
-    "Classes": (side) => count(side.classes),
+    [`${size.title} on the same labels`]: (side) => (side.set_size == null ? "Not compared" : size.format(side.set_size)),
+    ...(!size.widths && { "Classes": (side) => count(side.classes) }),
     "Calibration rows": (side) => (side.calibration_rows == null ? fixed(null) : count(side.calibration_rows)),
   };
   fill("#approval tbody", [live, candidate], (sides) => Object.entries(facts).map(([name, fact]) =>

@@ -43,9 +43,7 @@ def surprise(probabilities: Floats, truth: Ints, power: float) -> Floats:
 
 
 def losses(teacher: Teacher, validation: Labelled) -> Floats:
-    return least_losses(
-        teacher.probabilities(validation.rows), class_indices(validation.labels, teacher.classes)
-    )
+    return least_losses(teacher.predict(validation.rows), class_indices(validation.labels, teacher.classes))
 
 
 def least_losses(probabilities: Floats, truth: Ints) -> Floats:

@@ -17,8 +17,8 @@ class Linear:
     def slack(self) -> float:
         return self.network.slack
 
-    def probabilities(self, rows: Rows) -> Floats:
-        return self.network.probabilities(rows)
+    def predict(self, rows: Rows) -> Floats:
+        return self.network.predict(rows)
 
     def unseen(self, categories: Texts) -> Bools:
         return self.network.unseen(categories)

@@ -33,22 +33,22 @@ class Online:
     storable: bool = True
     slack: float = 1e-9
 
+    @staticmethod
+    def adaptive_forest(seed: int) -> Any:
+        from river.forest import ARFClassifier
+
+        return ARFClassifier(seed=seed)
+
     @classmethod
     def fit(cls, data: Labelled, classes: Sequence[str], seed: int) -> Self:
         encoder = Encoder.fit(data.rows)
-        return cls(tuple(classes), data.schema, _adaptive_forest(seed), encoder).learn(data[-KEPT_ROWS:])
+        return cls(tuple(classes), data.schema, cls.adaptive_forest(seed), encoder).learn(data[-KEPT_ROWS:])
 
     def learn(self, data: Labelled) -> Self:
         """Learns these rows in order, in place. They may hold new classes."""
-        classes = sorted_classes(self.classes, data.labels.tolist())
-        if not self.classifier._multiclass and len(classes) > 2:
-            raise UserError(
-                f"the teacher, a {type(self.classifier).__name__}, knows only two classes, and the data has "
-                f"{len(classes)}; wrap it in river's OneVsRestClassifier"
-            )
-        labels = data.labels if self.classifier._multiclass else data.labels == classes[1]
+        classes, labels = self._labels(data)
         with blamed(self.classifier):
-            for record, label in zip(self._records(data.rows), labels.tolist(), strict=True):
+            for record, label in zip(self._records(data.rows), labels, strict=True):
                 self.classifier.learn_one(record, label)
         if self.learnt is not None:
             rows = Rows.concatenate([self.learnt.rows, data.rows])
@@ -56,7 +56,7 @@ class Online:
         self.classes, self.learnt = classes, data[-KEPT_ROWS:]
         return self
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         answers = self._answers(self.classifier, rows)
         labels = list(dict.fromkeys(label for answer in answers for label in answer))
         # The floor makes a row that it has no opinion on uniform.
@@ -76,9 +76,7 @@ class Online:
 
     def dump(self) -> bytes:
         if not self.storable:
-            raise UserError(
-                "a river classifier can be stored only through a factory; name it as pkg.mod:factory"
-            )
+            raise UserError("a river model can be stored only through a factory; name it as pkg.mod:factory")
         if self.learnt is None:
             return pack(("factory", pack(((), b""))))
         return pack(("online", pack((self.encoder, self.learnt))))
@@ -87,15 +85,25 @@ class Online:
     def load(cls, data: bytes, classes: tuple[str, ...], seed: int, classifier: Any | None) -> Self:
         """`classifier` is a user's, still blank."""
         encoder, learnt = unpack(data, tuple[Encoder | None, Labelled])
-        blank = _adaptive_forest(seed) if classifier is None else classifier
+        blank = cls.adaptive_forest(seed) if classifier is None else classifier
         return cls(classes, learnt.schema, blank, encoder).learn(learnt)
+
+    def _labels(self, data: Labelled) -> tuple[tuple[str, ...], Sequence[Any]]:
+        """Its classes once it has learnt these rows, and their labels as it takes them."""
+        classes = sorted_classes(self.classes, data.labels.tolist())
+        if not self.classifier._multiclass and len(classes) > 2:
+            raise UserError(
+                f"the teacher, a {type(self.classifier).__name__}, knows only two classes, and the data has "
+                f"{len(classes)}; wrap it in river's OneVsRestClassifier"
+            )
+        return classes, (data.labels if self.classifier._multiclass else data.labels == classes[1]).tolist()
 
     def _names(self, labels: list[Any]) -> list[str]:
         if self.learnt is None:
             return class_names(labels, self.classes) if labels else []
         return labels if self.classifier._multiclass else [self.classes[label] for label in labels]
 
-    def _answers(self, classifier: Any, rows: Rows) -> list[dict[Any, float]]:
+    def _answers(self, classifier: Any, rows: Rows) -> list[Any]:
         with blamed(classifier):
             return [classifier.predict_proba_one(record) for record in self._records(rows)]
 
@@ -106,9 +114,3 @@ class Online:
         cells = zip(*(column.tolist() for column in columns.values()), strict=True)
         # To river a missing value is an absent key, and only NaN differs from itself.
         return [{name: v for name, v in zip(columns, row, strict=True) if v == v} for row in cells]
-
-
-def _adaptive_forest(seed: int) -> Any:
-    from river.forest import ARFClassifier
-
-    return ARFClassifier(seed=seed)

@@ -1,4 +1,4 @@
-"""A user's own classifier or pipeline as a teacher. It is given the raw columns, in the form that it knows."""
+"""A user's own estimator or pipeline as a teacher. It is given the raw columns, in the form that it knows."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from stream_cp.model.teachers.base import widened
 from stream_cp.model.teachers.inputs import Inputs
 from stream_cp.model.teachers.onnx import OnnxClassifier
 from stream_cp.model.teachers.raw import blamed, class_names
-from stream_cp.model.teachers.trust import call_factory, dump_estimator, is_booster, load_estimator
+from stream_cp.model.teachers.trust import call_factory, dump_estimator, load_estimator
 
 _WANT_CATEGORY_TYPE = ("lightgbm", "xgboost", "sklearn.ensemble._hist_gradient_boosting")
 
@@ -37,7 +37,7 @@ class Own:
     """Whether its columns were matched to the data's by their order alone. Only training needs to know."""
     slack: float = 2e-4
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         misfits = self.inputs.misfits(self.schema, rows)
         if misfits.all() or not misfits.any():
             # A value may be out of the range of its column's type, as the year 9999 is for pandas' nanoseconds.
@@ -47,12 +47,14 @@ class Own:
         # They are asked about apart, so that the other rows get the types that they would have had alone.
         probabilities = np.empty((len(rows), len(self.classes)))
         for part in (misfits, ~misfits):
-            probabilities[part] = self.probabilities(rows[part])
+            probabilities[part] = self.predict(rows[part])
         return probabilities
 
     def of_frame(self, frame: Any) -> Floats:
-        known = as_probabilities(outputs(self.estimator, frame, self.inputs.as_array), self.gives_scores)
-        return widened(known, self.columns, len(self.classes))
+        found = outputs(self.estimator, frame, self.inputs.as_array)
+        if self.schema.regression:
+            return found
+        return widened(as_probabilities(found, self.gives_scores), self.columns, len(self.classes))
 
     def unseen(self, categories: Texts) -> Bools:
         unseen, names = np.zeros(categories.shape, bool), self.schema.category_names
@@ -116,13 +118,13 @@ def outputs(estimator: Any, frame: Any, as_array: bool) -> Floats:
     if hasattr(estimator, "predict_proba"):
         ask = estimator.predict_proba
     else:
-        ask = estimator.predict if is_booster(estimator) else estimator.decision_function
+        ask = getattr(estimator, "decision_function", None) or estimator.predict
     with blamed(estimator), warnings.catch_warnings():
         # An estimator that was fitted on an array reads a frame by position, as it should.
         warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
         found = np.asarray(ask(frame.to_numpy() if as_array else frame), np.float64).reshape(len(frame), -1)
         if not np.isfinite(found).all():
-            raise ValueError("it gave a probability that is not a number")
+            raise ValueError("it gave an answer that is not a finite number")
     return found
 
 

@@ -35,7 +35,9 @@ class Reader:
             vectors = [Feature(names[0], "vector", self.model.weights.shape[1])]
         else:
             vectors = [Feature(name, "vector", self.model.width) for name in names]
-        return Schema((*(each for each in self.schema.features if each.kind != "text"), *vectors))
+        return Schema(
+            (*(each for each in self.schema.features if each.kind != "text"), *vectors), task=self.schema.task
+        )
 
     def numbers(self, rows: Rows) -> Floats:
         if isinstance(model := self.model, TextLayer):
@@ -64,8 +66,8 @@ class Reading:
     def slack(self) -> float:
         return max(self.inner.slack, 1e-3)
 
-    def probabilities(self, rows: Rows) -> Floats:
-        return self.inner.probabilities(self.reader.rows(rows))
+    def predict(self, rows: Rows) -> Floats:
+        return self.inner.predict(self.reader.rows(rows))
 
     def unseen(self, categories: Texts) -> Bools:
         unseen, others = np.zeros(categories.shape, bool), self.reader.others

@@ -7,12 +7,14 @@ from stream_cp.model.libraries import opening
 from stream_cp.model.network import Network
 from stream_cp.model.packed import unpack
 from stream_cp.model.schema import Rows, Schema
+from stream_cp.model.target import VALUE
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.linear import Linear
 from stream_cp.model.teachers.online import Online
 from stream_cp.model.teachers.reading import Reading
+from stream_cp.model.teachers.regressors import OnlineRegressor, RegressionTrees
 from stream_cp.model.teachers.trees import Trees
-from stream_cp.model.teachers.trust import call_factory, is_factory, load_estimator
+from stream_cp.model.teachers.trust import call_factory, is_factory, is_river, load_estimator
 from stream_cp.settings.recipe import Recipe
 
 
@@ -27,6 +29,9 @@ def dump_teacher(teacher: Teacher) -> bytes | None:
 def load_teacher(data: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]) -> Teacher:
     """`classes` are those that it had when it was stored. Raises `ValueError` if it cannot be opened."""
     kind, body = unpack(data, tuple[str, bytes])
+    classes = VALUE if schema.regression else classes
+    if kind == "regression-trees":
+        return RegressionTrees.load(body)
     if kind == "linear":
         return Linear(classes, Network.load(body))
     if kind == "tree-arrays":
@@ -48,13 +53,13 @@ def try_teacher(teacher: Teacher, rows: Rows, *, refitted: bool) -> None:
     """
     if isinstance(teacher, Reading):
         rows, teacher = teacher.reader.rows(rows), teacher.inner
-    if isinstance(teacher, Linear | Trees):
+    if isinstance(teacher, Linear | Trees | RegressionTrees):
         return
     with opening("the teacher"):
         # A sound pipeline may refuse a row, which says nothing about how it was stored.
         for row in range(len(rows)):
             with suppress(UserError):
-                teacher.probabilities(rows[row : row + 1])
+                teacher.predict(rows[row : row + 1])
         if refitted and not isinstance(teacher, Online):
             from sklearn.base import clone
 
@@ -67,17 +72,18 @@ def try_teacher(teacher: Teacher, rows: Rows, *, refitted: bool) -> None:
 def _load_with_its_library(
     kind: str, body: bytes, recipe: Recipe, schema: Schema, classes: tuple[str, ...]
 ) -> Teacher:
+    online = OnlineRegressor if schema.regression else Online
     if kind == "online":
         blank = call_factory(recipe.teacher) if is_factory(recipe.teacher) else None
-        return Online.load(body, classes, recipe.seed, blank)
+        return online.load(body, classes, recipe.seed, blank)
     if kind == "classifier":
         from stream_cp.model.teachers.own import Own
 
         return Own.load(body, recipe.teacher, schema, classes)
     typed, estimator = unpack(body, tuple[tuple[str, ...], bytes])
     classifier = load_estimator(estimator) if kind == "own" else call_factory(recipe.teacher)
-    if hasattr(classifier, "predict_proba_one"):
-        return Online(classes, schema, classifier)
+    if is_river(classifier):
+        return online(classes, schema, classifier)
     from stream_cp.model.teachers.own import Own
 
     return Own.load_format_1(classifier, typed, schema, classes, from_factory=kind == "factory")

@@ -30,7 +30,7 @@ class Trees:
         ):
             raise ValueError(f"its trees do not fit its {len(self.classes)} classes")
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows) -> Floats:
         return widened(self.ensemble.predict(self.encoder(rows)), self.columns, len(self.classes))
 
     def unseen(self, categories: Texts) -> Bools:

@@ -10,6 +10,7 @@ from typing import Any
 
 from stream_cp.errors import UserError
 from stream_cp.model.libraries import opening
+from stream_cp.settings.recipe import TaskName
 
 _FACTORY = re.compile(r"\w+(\.\w+)*:\w+")
 _TRUSTED = frozenset(
@@ -18,6 +19,7 @@ _TRUSTED = frozenset(
         "functools.partial",
         "lightgbm.basic.Booster",
         "lightgbm.sklearn.LGBMClassifier",
+        "lightgbm.sklearn.LGBMRegressor",
         "numpy.dtype",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.calibration._SigmoidCalibration",
@@ -28,6 +30,7 @@ _TRUSTED = frozenset(
         "sklearn.utils.validation.check_array",
         "xgboost.core.Booster",
         "xgboost.sklearn.XGBClassifier",
+        "xgboost.sklearn.XGBRegressor",
     }
 )
 """Beyond what skops trusts by itself."""
@@ -96,7 +99,7 @@ def call_factory(name: str) -> Any:
         classifier = factory()
     except (ImportError, OSError, TypeError, ValueError) as error:
         raise UserError(f"the teacher {name} failed when called with no arguments ({error})") from error
-    check_classifier(classifier)
+    check_estimator(classifier)
     return classifier
 
 
@@ -105,15 +108,35 @@ def is_booster(classifier: object) -> bool:
     return type(classifier).__module__ == "lightgbm.basic"
 
 
-def check_classifier(classifier: object) -> None:
-    methods = ("predict_proba", "decision_function", "predict_proba_one")
-    if isinstance(classifier, type) or not (
-        is_booster(classifier) or any(hasattr(classifier, m) for m in methods)
-    ):
-        raise UserError(
-            f"the teacher, a {type(classifier).__name__}, has neither predict_proba, decision_function nor "
-            "predict_proba_one; give a scikit-learn style or river classifier that scores each class"
-        )
+def is_river(estimator: object) -> bool:
+    return hasattr(estimator, "learn_one")
+
+
+def check_estimator(estimator: object, task: TaskName | None = None) -> None:
+    """Refuses what cannot be a teacher for this task, or without one, for any."""
+    # LightGBM's own models and ONNX graphs do not say which they are, so only their outputs can tell.
+    either = is_booster(estimator) or hasattr(estimator, "graph")
+    classifies = any(
+        hasattr(estimator, name) for name in ("predict_proba", "decision_function", "predict_proba_one")
+    )
+    regresses = not classifies and any(hasattr(estimator, name) for name in ("predict", "predict_one"))
+    if is_river(estimator):
+        from river.base import Regressor
+
+        # A river pipeline has the methods of both, and is an instance of whichever its last step is.
+        regresses = isinstance(estimator, Regressor)
+        classifies &= not regresses
+    suits = {"classification": classifies, "regression": regresses, None: classifies or regresses}[task]
+    if not isinstance(estimator, type) and (either or suits):
+        return
+    kind = f"the teacher, a {type(estimator).__name__},"
+    if task == "regression":
+        fault = "is a classifier" if classifies else "has neither predict nor predict_one"
+        raise UserError(f"{kind} {fault}; --task regression needs a scikit-learn style or river regressor")
+    raise UserError(
+        f"{kind} has neither predict_proba, decision_function nor predict_proba_one; give a scikit-learn style or "
+        f"river classifier that scores each class{', or give --task regression' * regresses}"
+    )
 
 
 def _find(name: str) -> Callable[[], Any]:

@@ -18,7 +18,7 @@ import numpy as np
 from stream_cp.maths.arrays import Bools, Floats, Ints
 from stream_cp.model.packed import pack, unpack
 
-Kind = Literal["forest", "boosting"]
+Kind = Literal["forest", "boosting", "sum"]
 
 _ROWS_AT_ONCE, _PAIRS_AT_ONCE, _VALUES_AT_ONCE = 4096, 32_768, 1_000_000
 """These bound the working memory, and keep most of it in the processor's cache. A pair is a row and a tree."""
@@ -40,7 +40,10 @@ class Tree(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A forest averages its leaves' values. Boosting adds them to a baseline, which gives a logit for each class."""
+    """A forest averages its leaves' values. Boosting adds them to a baseline, which gives a logit for each class.
+
+    A sum is boosting for regression, whose result needs no softmax.
+    """
 
     kind: Kind
     trees: int
@@ -87,6 +90,8 @@ class Ensemble:
             sums[start : start + step] = self._sums(encoded[start : start + step])
         if self.kind == "forest":
             return sums / self.trees
+        if self.kind == "sum":
+            return sums
         logits = np.column_stack([np.zeros(len(sums)), sums]) if len(self.baseline) == 1 else sums
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -9,7 +9,7 @@ import numpy as np
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.model.libraries import installed_version
-from stream_cp.model.trees.ensemble import Ensemble, Tree
+from stream_cp.model.trees.ensemble import Ensemble, Kind, Tree
 
 _ROWS_A_TREE = 50_000
 _VALUES_A_TREE = 400_000
@@ -36,14 +36,16 @@ def copy_boosting(boosting: Any, encoded: Floats) -> Ensemble:
         f"stream-cp cannot read the boosted trees of scikit-learn {installed_version('scikit-learn')}; "
         "upgrade stream-cp, or give --teacher forest or --teacher linear"
     )
+    classifies = hasattr(boosting, "predict_proba")
     try:
         nodes = [predictor.nodes for predictors in boosting._predictors for predictor in predictors]
-        ensemble = boosting_of(nodes, boosting._baseline_prediction)
+        ensemble = boosting_of(nodes, boosting._baseline_prediction, "boosting" if classifies else "sum")
     except (AttributeError, LookupError, ValueError) as error:
         raise UserError(f"{refusal} ({error})") from error
     rows = encoded[:: 1 + len(encoded) // _CHECKED_ROWS]
-    if not np.allclose(ensemble.predict(rows), boosting.predict_proba(rows), atol=1e-6):
-        raise UserError(f"{refusal} (its copy gives other probabilities)")
+    own = boosting.predict_proba(rows) if classifies else boosting.predict(rows)[:, None]
+    if not np.allclose(ensemble.predict(rows), own, atol=1e-6):
+        raise UserError(f"{refusal} (its copy gives other answers)")
     return ensemble
 
 
@@ -55,7 +57,7 @@ def forest_of(trees: list[Tree]) -> Ensemble:
     return Ensemble.of("forest", trees, np.zeros(trees[0].values.shape[1] if trees else 0))
 
 
-def boosting_of(node_arrays: Iterable[Any], baseline: Floats) -> Ensemble:
+def boosting_of(node_arrays: Iterable[Any], baseline: Floats, kind: Kind = "boosting") -> Ensemble:
     """Each tree's nodes are a structured array, of which only the fields named here are read."""
     trees = [
         Tree(
@@ -68,4 +70,4 @@ def boosting_of(node_arrays: Iterable[Any], baseline: Floats) -> Ensemble:
         )
         for nodes in node_arrays
     ]
-    return Ensemble.of("boosting", trees, baseline)
+    return Ensemble.of(kind, trees, baseline)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_cp.adapt.classification import Classification
 from stream_cp.adapt.monitor import Monitor, MonitorState
 from stream_cp.adapt.status import Status
 from stream_cp.join.join import Join, Labels
@@ -22,6 +22,7 @@ from stream_cp.services.monitor.database import Database
 from stream_cp.services.monitor.own_scorer import OwnScorer
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Topics
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.tracking import Tracking
 from stream_cp.store.model_finder import ModelFinder
 from stream_cp.store.store import Store
@@ -61,7 +62,7 @@ class MonitorService:
             )
         else:
             assert store is not None
-            self._monitor = Monitor(state, join, ModelFinder(store), tracking, task_of=Classification)
+            self._monitor = Monitor(state, join, ModelFinder(store), tracking)
         self.counts = self._monitor.counts
         self._dead_letters = DeadLetters(topics)
         self._published: bytes | None = None
@@ -69,7 +70,8 @@ class MonitorService:
         self.skew: Skew | None = None
         self.oldest_event = math.inf
         """The timestamp of the oldest event in the last call of `handle`."""
-        self._join_state = state.join
+        self._join_state, self._store, self._label_map = state.join, store, settings.label_map
+        self._stored_task: TaskName | None = None
 
     @property
     def scoring_lag(self) -> float:
@@ -143,12 +145,21 @@ class MonitorService:
     def _labels(
         self, records: Sequence[Record], now: float, wall_clock: float, outputs: list[Record]
     ) -> Labels:
-        labels, kept, rejected, skipped = self._label_reader.read(records, now)
+        labels, kept, rejected, skipped = self._label_reader.read(records, now).for_task(
+            self._task(), self._label_map
+        )
         self.counts.update({f"skipped_{reason}": count for reason, count in skipped.items()})
         outputs += self._reject(rejected, len(records) - skipped.total(), now)
         if wall_clock < math.inf and (seconds := self._clock_check(kept, labels.times, wall_clock)):
             self.skew = Skew(wall_clock, self._topics.labels, seconds)
         return labels._replace(times=np.minimum(labels.times, wall_clock))
+
+    def _task(self) -> TaskName | None:
+        """The store's, since a label may come before any event."""
+        with suppress(OSError):
+            if self._store and not self._stored_task:
+                self._stored_task = self._store.task()
+        return self._stored_task or self._monitor.task
 
     def _reject(self, rejected: list[tuple[Record, str]], read: int, now: float) -> list[Record]:
         self.counts["dead_letters"] += len(rejected)

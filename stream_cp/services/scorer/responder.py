@@ -15,7 +15,7 @@ from stream_cp.adapt.lineup import Lineup, LineupAnswers
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.internal import NewerFormat, read_internal
-from stream_cp.messages.predictions import Prediction, PredictionWriter
+from stream_cp.messages.predictions import AnyPrediction, PredictionWriter
 from stream_cp.model.observations import Observations
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.services.scorer.new_features import NewFeatures
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Response(NamedTuple):
-    predictions: list[Prediction]
+    predictions: list[AnyPrediction]
     observations: Observations
     alerts: list[Alert]
 
@@ -92,7 +92,7 @@ class Responder:
             predictions, replace(observations, scored_at=now), self._new_features.check(rows, now)
         )
 
-    def _predictions(self, answers: LineupAnswers, copied: Sequence[dict[str, Any]]) -> list[Prediction]:
+    def _predictions(self, answers: LineupAnswers, copied: Sequence[dict[str, Any]]) -> list[AnyPrediction]:
         predictions, tried = self._writers[0](answers.live, copied), answers.tried
         if tried and tried.answers and tried.chosen.any():
             places = tried.places[tried.chosen].tolist()

@@ -14,7 +14,7 @@ from stream_cp.transports.base import GroupTransport, Member, Reader
 _COMMIT_SECONDS = 0.1
 _CONTROL_SECONDS = 0.02
 _BATCH_CELLS = 80_000
-"""Events × classes, so that the arrays of a batch stay near the processor."""
+"""Events × outputs, so that the arrays of a batch stay near the processor."""
 
 
 def run_scorer(
@@ -55,7 +55,7 @@ def run_scorer(
         control_read, commit_by, state = 0.0, None, lifecycle.topics
         while lifecycle.session_goes_on():
             wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
-            fitting = _BATCH_CELLS // len(scorer.predictor.model.classes)
+            fitting = _BATCH_CELLS // scorer.predictor.model.outputs
             events = member.poll(min(delivery.batch_size, fitting), wait)
             if (now := time.monotonic()) >= control_read + _CONTROL_SECONDS and control:
                 scorer.read_control(control.poll(1000, 0))

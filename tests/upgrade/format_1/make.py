@@ -83,9 +83,9 @@ def make_bundle(name, recipe):
     store.promote(bundle.version, reason="trained")
     teacher = load_teacher(made.teacher, bundle.manifest.recipe, pets.SCHEMA, pets.CLASSES)
     expected = {
-        "student": bundle.model.student.probabilities(rows).tolist(),
+        "student": bundle.model.student.predict(rows).tolist(),
         "p_values": bundle.model(rows, []).sealed.tolist(),
-        "teacher": teacher.probabilities(rows).tolist(),
+        "teacher": teacher.predict(rows).tolist(),
     }
     write(f"{name}/expected.json", expected)
 
