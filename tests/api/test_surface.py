@@ -23,12 +23,11 @@ def test_every_public_name_exists_and_is_documented():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_references_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "regression.md"])
+def test_the_references_examples_run(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    result = doctest.testfile(
-        str(DOCS / "python.md"), module_relative=False, optionflags=flags, encoding="utf-8"
-    )
+    result = doctest.testfile(str(DOCS / page), module_relative=False, optionflags=flags, encoding="utf-8")
     assert result.attempted
     assert not result.failed
 

@@ -106,7 +106,11 @@ ONLY_FROM_SERVE = {
     f"stream_cp_{name}"
     for name in ("reporting", "reported_total", "unreported_total", "http_responses_total")
 }
-"""The stack has no HTTP scorer, so tests/serving checks these."""
+"""The stack has no HTTP scorer, so tests/regression checks these in `serve`."""
+ONLY_FOR_REGRESSION = {
+    f"stream_cp_{name}" for name in ("interval_width", "interval_score", "missed_ratio", "miss_distance")
+}
+"""Its model predicts classes, so tests/regression checks these."""
 
 
 @pytest.mark.parametrize("service", SERVICES)
@@ -123,7 +127,10 @@ def test_metrics_follow_the_conventions_of_prometheus(stack, service):
 
 def test_the_manual_lists_just_the_metrics_that_are_exported(stack):
     exported = metric_names("".join(get(port, "/metrics") for port in stack.ports.values()))
-    assert metric_names((ROOT / "docs/observability.md").read_text()) == exported | ONLY_FROM_SERVE
+    assert (
+        metric_names((ROOT / "docs/observability.md").read_text())
+        == exported | ONLY_FROM_SERVE | ONLY_FOR_REGRESSION
+    )
 
 
 def test_prometheus_has_data_for_every_rule_and_every_panel(prometheus):

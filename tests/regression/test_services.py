@@ -86,6 +86,8 @@ def test_serve_answers_explains_and_shows_widths(store, tmp_path, page, run):
         assert client.metric("interval_score") > width
         assert client.metric("miss_distance") > 0
         assert client.metric("reported_total") == len(frame)
+        assert (client.metric("reporting"), client.metric("unreported_total")) == (1, 0)
+        assert client.metric("http_responses_total") == 3
         page.goto(f"http://127.0.0.1:{client.service.port}/")
         page.locator("#misses").get_by_text(f"{width:.4g}").first.wait_for()
         assert page.inner_text("#set-size h2") == "Width"
