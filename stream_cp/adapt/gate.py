@@ -157,7 +157,7 @@ class Gate:
     def _matched(self, scores: Scores, levels: Sequence[float] = ()) -> "_Sizes":
         if scores.target:
             deltas = [self.policy.delta * level for level in levels or self.parameters.levels]
-            return MatchedIntervals(scores.target, scores.scores, scores.of_truth()[1], deltas)
+            return MatchedIntervals(scores.target, scores.scores, as_numbers(scores.labels), deltas)
         return _Matched(
             scores, self.policy.deltas(scores.classes), levels or self.parameters.levels, self.mondrian
         )

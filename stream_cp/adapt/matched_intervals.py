@@ -10,11 +10,12 @@ from stream_cp.model.target import Target
 
 
 class MatchedIntervals:
-    def __init__(self, target: Target, knots: Floats, scores: Floats, levels: Sequence[float]) -> None:
-        """`scores` are the labels'."""
-        self._target, self._knots, self._scores = target, Knots(knots), scores
+    def __init__(self, target: Target, knots: Floats, values: Floats, levels: Sequence[float]) -> None:
+        # A model gets no credit for cutting off values that these labels show to occur.
+        self._target, self._knots = target.after(values), Knots(knots)
+        self._scores = self._target.scores(self._knots, values)
         self._levels = np.minimum(levels, 1)
-        self.truth = np.zeros(len(scores), np.intp)
+        self.truth = np.zeros(len(values), np.intp)
 
     def size(self, rows: Ints) -> float:
         """The mean width."""

@@ -364,6 +364,7 @@ class Monitor:
                 tracking=self._tracking.track,
                 own_scorer=self._own_scorer,
                 frozen_teacher=bool(model and model.frozen_teacher),
+                task=cause.source.task,
             )
             self._alert(words, cause)
 

@@ -15,7 +15,7 @@ from stream_cp.model.observations import Observations, Outcomes, Source
 from stream_cp.model.target import as_numbers
 
 _QUARTERS = tuple(
-    f"events whose prediction was in the {which} quarter of the training labels"
+    f"events whose prediction was in the {which} quarter of the labels"
     for which in ("lowest", "second", "third", "highest")
 )
 
@@ -29,7 +29,6 @@ class Regression(Classification):
     def judge(self, observations: Observations, labels: Texts) -> Outcomes:
         intervals, policy, values = _intervals(observations), self._decider.policy, as_numbers(labels)
         scores, miss = intervals.scores(values), misses(intervals.interval(policy.delta), values)
-        # Only the levels that a p-value lies between are known, and they are all that the loop asks of it.
         between = np.array([(low + high) / 2 for low, high in pairwise((0, *intervals.levels, 1))])
         p = between[(scores[:, None] <= intervals.thresholds).sum(axis=1)]
         # A label that the model took to be impossible, such as a negative one, is a miss whatever its score.

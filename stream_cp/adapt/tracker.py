@@ -289,7 +289,7 @@ class Tracker:
             return
         rows, levels = state.debts.rows(model.tracked_groups), state.debts.levels
         recent, delay = self._recent(model), self.feedback_delay
-        # A threshold on the way to an unbounded interval would be absurdly wide, where a full set is merely useless.
+        # Thresholds are interpolated between levels. Beside an unbounded level, that would give huge intervals.
         table = (calibration.extended_thresholds if model.schema.regression else calibration.thresholds)(
             levels
         )

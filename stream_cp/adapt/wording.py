@@ -9,6 +9,7 @@ from stream_cp.adapt.alert import Severity
 from stream_cp.adapt.handover import Alarm
 from stream_cp.adapt.weak_segments import WeakSegment
 from stream_cp.model.spelling import respellings
+from stream_cp.settings.recipe import TaskName
 
 
 class Wording(NamedTuple):
@@ -19,8 +20,11 @@ class Wording(NamedTuple):
     severity: Severity = "warning"
 
 
-def of_alarm(alarm: Alarm, *, tracking: bool, own_scorer: bool, frozen_teacher: bool) -> Wording:
+def of_alarm(
+    alarm: Alarm, *, tracking: bool, own_scorer: bool, frozen_teacher: bool, task: TaskName
+) -> Wording:
     """It promises no repair that cannot happen."""
+    sets = "intervals" if task == "regression" else "sets"
     if alarm.kind == "shift":
         action = "Nothing is changed until labels show harm. Check what produces these features."
     elif own_scorer:
@@ -30,13 +34,15 @@ def of_alarm(alarm: Alarm, *, tracking: bool, own_scorer: bool, frozen_teacher: 
     else:
         action = "The recalibrator is asked for a repair."
         if alarm.kind in ("coverage", "segment-coverage") and tracking:
-            action = "Tracking widens the sets to hold coverage, and the recalibrator is asked for a repair."
+            action = (
+                f"Tracking widens the {sets} to hold coverage, and the recalibrator is asked for a repair."
+            )
         if alarm.kind == "class-coverage":
             action += " To promise coverage for each class, train with --mondrian."
         if frozen_teacher:
             action += (
-                " Your own fitted teacher is never refitted, so if the sets stay large, fit it on recent rows and "
-                "run `stream-cp train` with it."
+                f" Your own fitted teacher is never refitted, so if the {sets} stay large, fit it on recent rows "
+                "and run `stream-cp train` with it."
             )
     return Wording(alarm.kind, alarm.seen, alarm.expected, action)
 

@@ -19,6 +19,7 @@ from msgspec import inspect
 
 from stream_cp.errors import UserError, suggestion
 from stream_cp.messages import values
+from stream_cp.model.spelling import renamed
 from stream_cp.model.target import as_numbers
 from stream_cp.settings.base import Settings
 from stream_cp.settings.given import Given
@@ -64,10 +65,10 @@ def name(value: Any, what: str) -> str:
     return unicode(values.name(value if isinstance(value, str) else builtin(value), what), what)
 
 
-def label(value: Any, task: TaskName) -> str:
+def label(value: Any, task: TaskName, label_map: Mapping[str, str] = {}) -> str:
     """As a message would spell it."""
     text = name(value, "the label")
-    if task == "regression" and np.isnan(as_numbers(np.array([text], dtype=object)))[0]:
+    if task == "regression" and np.isnan(as_numbers(renamed(np.array([text], dtype=object), label_map)))[0]:
         raise UserError(f"the label must be a finite number, not {reprlib.repr(value)}")
     return text
 

@@ -70,7 +70,10 @@ class OnlineEstimator(Estimator, Generic[P]):
 
     def learn_one(self, x: Features, y: Any, *, time: Time = None, t: Time = None, w: float = 1.0) -> None:
         """Takes an event together with its label. `t` is river's name for `time`. Weights are not used."""
-        name, moment = arguments.label(y, self._task), self._time(t if time is None else time, after=1)
+        name, moment = (
+            arguments.label(y, self._task, self._loop_settings.monitoring.label_map),
+            self._time(t if time is None else time, after=1),
+        )
         if w != 1:
             warnings.warn(
                 "w is ignored: coverage is a share of events, so each one counts once", stacklevel=2
@@ -104,7 +107,7 @@ class OnlineEstimator(Estimator, Generic[P]):
         """Takes the label of an event. It may come before the event does, and a later label corrects it."""
         id, name, moment = (
             arguments.name(id, "the id"),
-            arguments.label(y, self._task),
+            arguments.label(y, self._task, self._loop_settings.monitoring.label_map),
             self._time(time, after=0),
         )
         if isinstance(phase := self._phase, Warmup):

@@ -12,6 +12,7 @@ from stream_cp.api.stepper import Stepper
 from stream_cp.api.warmup import Warmup
 from stream_cp.messages.intervals import IntervalPrediction
 from stream_cp.messages.predictions import Prediction
+from stream_cp.model.target import as_numbers
 
 
 class OnlineConformalClassifier(OnlineEstimator[Prediction], Classifier):
@@ -81,7 +82,8 @@ class OnlineConformalRegressor(OnlineEstimator[IntervalPrediction], Regressor):
         """The point prediction. During the warm-up it is the latest label, or 0 before the first."""
         features = named(x)
         if isinstance(phase := self._phase, Warmup):
-            return float(next((row.label for row in reversed(phase.rows.values()) if row.label), 0))
+            latest = next(reversed(phase.rows.values())).label if phase.rows else None
+            return float(np.nan_to_num(as_numbers(np.array([latest], dtype=object)))[0])
         return float(phase.predict(phase.row(features), "").prediction)
 
     def _unit_test_skips(self) -> set[str]:

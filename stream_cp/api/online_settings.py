@@ -59,4 +59,5 @@ def checked(settings: Mapping[str, Any], teacher: Any, task: TaskName, *, has_ca
     given = arguments.given({**settings, **named, "task": task}, *_GROUPS, without=_ONLY_IN_REPLAY)
     with arguments.errors_without_flags():
         check_task(given[Policy], task)
+        given[Monitoring].check_task(task)
     return given

@@ -60,6 +60,7 @@ def with_read_labels(
     table: Table, given: Given, task: TaskName, warn: Callable[[str], None] = log.warning
 ) -> Table:
     """With each empty label filled in, if the user has said what silence means, and for regression, as numbers."""
+    given[LabelMap].check_task(task)
     if (label := given[Columns].label) is None:
         return table
     if silence := given[LabelMap].silent_class:

@@ -16,7 +16,7 @@ CENTRE = len(_OUTSIDE)
 QUANTILES = np.concatenate([_OUTSIDE[::-1] / 2, [0.5], 1 - _OUTSIDE / 2])
 _SCORES = np.concatenate([[0], -np.log(_OUTSIDE)])
 _LINEAR_REACH = 4.0
-"""For so many units of score beyond the last knot, an interval grows linearly. It then grows by e in as many again.
+"""For so many units of score beyond the last knot, an interval grows linearly. Further out it grows exponentially.
 
 The tracker can therefore follow a jump of a million times the usual width, and yet a small step of it costs little.
 """

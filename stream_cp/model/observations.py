@@ -81,9 +81,7 @@ class Observations(Columns, frozen=True):
     """Only for regression, whose other columns are of the two sides of its threshold."""
 
     def predictions(self) -> Texts:
-        """Each event's top class or point, as a label would give it."""
-        if self.intervals:
-            return np.array(list(map(str, self.intervals.points.tolist())), dtype=object)
+        """Each event's top class."""
         return np.asarray(np.array(self.source.classes, dtype=object)[self.top])
 
     @property
@@ -116,7 +114,11 @@ class Outcomes(Columns, frozen=True):
     calibrated: np.ndarray = field(name="sealed")
     """The true class's p-value from the calibration table alone."""
     p: np.ndarray
-    """The true class's p-value as emitted, before normalisation."""
+    """The true class's p-value as emitted, before normalisation.
+
+    For regression it is only known between which two tracked levels this lies, so it is their midpoint, or 0 for a
+    label that the model took to be impossible. `calibrated` is the same until the task's `with_calibrated` sets it.
+    """
     raw_covered: np.ndarray
     raw_size: np.ndarray
     covered: np.ndarray

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from stream_cp.maths.arrays import Bools, Floats, Ints, Texts
 from stream_cp.maths.intervals import Knots
@@ -15,6 +14,7 @@ SIDES = ("below", "above")
 """The classes of a regression model. They are the two answers to whether the value exceeds `--threshold`."""
 VALUE = ("value",)
 """The name of the one output of a teacher for regression."""
+_LATEST = 2000
 _LARGEST = 1e30
 """A label counts as no larger than this, so that sums of errors stay finite in float32."""
 
@@ -41,16 +41,17 @@ class Target(Struct, frozen=True):
     whole: bool
     """Every label has been a whole number, so the bounds and the point are too."""
     quartiles: tuple[float, ...]
-    """Those of the training labels."""
+    """Those of the latest labels that it was told of."""
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        return cls(True, True, tuple(np.quantile(values, [0.25, 0.5, 0.75]).tolist())).after(values)
+        return cls(True, True, ()).after(values)
 
     def after(self, values: Floats) -> Self:
         """Without whichever of its two claims these labels disprove."""
         nonnegative, whole = not (values < 0).any(), not (values % 1).any()
-        return replace(self, nonnegative=self.nonnegative and nonnegative, whole=self.whole and whole)
+        quartiles = tuple(np.quantile(values[-_LATEST:], [0.25, 0.5, 0.75]).tolist())
+        return type(self)(self.nonnegative and nonnegative, self.whole and whole, quartiles)
 
     def excludes(self, values: Floats) -> Bools:
         return np.asarray((self.nonnegative & (values < 0)) | (self.whole & (values % 1 > 0)))

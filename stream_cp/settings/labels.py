@@ -1,5 +1,6 @@
 """How labels arrive, and what the monitor may conclude from them."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -7,9 +8,11 @@ from msgspec import Meta
 from stream_cp.errors import UserError
 from stream_cp.settings.base import DURATION, SIZE, Settings
 from stream_cp.settings.policy import Level
+from stream_cp.settings.recipe import TaskName
 from stream_cp.settings.scoring import Envelope, Place, Places
 
 DAY = 86_400.0
+_NUMBER = r"[-+]?\d+(\.\d*)?"
 
 
 class LabelMap(Settings, frozen=True):
@@ -28,6 +31,18 @@ class LabelMap(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.unlabelled not in ("ignore", "predicted") and not self.silent_class:
             raise UserError(f'--unlabelled "{self.unlabelled}" must be ignore, predicted or class:NAME')
+
+    def check_task(self, task: TaskName | None) -> None:
+        """A label that was taken to equal its prediction would shrink every interval to a point."""
+        if (
+            task == "regression"
+            and self.unlabelled != "ignore"
+            and not re.fullmatch(_NUMBER, self.silent_class or "")
+        ):
+            raise UserError(
+                f'--unlabelled "{self.unlabelled}" does not suit regression; give the number that a missing label '
+                "means, as in class:0"
+            )
 
     @property
     def silent_class(self) -> str | None:

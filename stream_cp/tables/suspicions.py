@@ -45,7 +45,7 @@ def suspicions(data: Labelled, *, flags: bool = True) -> list[str]:
         found[2 * SHOWN :] = [
             f"{len(found) - 2 * SHOWN:,} more columns are suspect; leave out those above to see them"
         ]
-    return [*found, *_class_warnings(labels, flags)]
+    return [*found, *(() if data.schema.regression else _class_warnings(labels, flags))]
 
 
 def label_mismatch(labels: Iterable[str | None], classes: Sequence[str]) -> str | None:

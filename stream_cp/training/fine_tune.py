@@ -10,7 +10,7 @@ from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
 from stream_cp.model.scale import Scale
 from stream_cp.model.schema import Labelled, class_indices
-from stream_cp.model.target import as_numbers
+from stream_cp.model.target import Target, as_numbers
 from stream_cp.training.adam import Descent
 from stream_cp.training.fit_network import with_text
 from stream_cp.training.growth import with_categories, with_classes, with_words
@@ -56,6 +56,8 @@ class RecentRows(NamedTuple):
     """The labels between two calls."""
     balanced: bool
     """Whether rare classes are drawn more often."""
+    target: Target | None = None
+    """Only for regression."""
 
     def chances(self, classes: tuple[str, ...]) -> Floats:
         fading = np.exp(-np.arange(len(self.data))[::-1] / (self.round_labels * _MEAN_AGES[:, None]))
@@ -89,7 +91,7 @@ def trained_from_scratch(
     if live.scale:
         scale = Scale.fit(as_numbers(remembered.labels))
         blank = blank_network(Encoder.fit(remembered.rows, live.encoder.texts), _HIDDEN, scale, rng)
-        # A text layer holds what it has learnt on the old scale.
+        # What a text layer has learnt is on the old scale, so for regression it starts blank too.
         return _fitted(
             with_text(blank, remembered.rows) if live.text else blank, classes, recent, _FROM_SCRATCH, rng
         )
@@ -112,7 +114,7 @@ def _fitted(
     draws = rng.choice(len(data), steps * _BATCH, p=recent.chances(classes))
     drawn, batches = np.unique(draws, return_inverse=True)
     data = data[drawn]
-    encoded, targets = network.encoder(data.rows), _targets(network, classes, data, rng)
+    encoded, targets = network.encoder(data.rows), _targets(network, classes, data, recent.target, rng)
     text_rate *= TEXT_SHARE if network.scale else 1
     # Noise is slow to draw, so each batch takes a slice of one pool.
     numbers = len(network.encoder.centre)
@@ -127,10 +129,16 @@ def _fitted(
     return descent.network()
 
 
-def _targets(network: Network, classes: tuple[str, ...], data: Labelled, rng: np.random.Generator) -> Floats:
-    if network.scale:
+def _targets(
+    network: Network,
+    classes: tuple[str, ...],
+    data: Labelled,
+    target: Target | None,
+    rng: np.random.Generator,
+) -> Floats:
+    if network.scale and target:
         return np.column_stack(
-            [label_targets(as_numbers(data.labels), network.scale, rng), np.full(len(data), np.nan)]
+            [label_targets(as_numbers(data.labels), target, network.scale, rng), np.full(len(data), np.nan)]
         )
     # The last row is for a class that the network lacks, and teaches nothing.
     targets = np.eye(len(classes) + 1, len(classes), dtype=np.float32) * (1 - _SMOOTHING)

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 
+from stream_cp.adapt.gate import Gate, Scores
 from stream_cp.maths.intervals import QUANTILES, Knots
 from stream_cp.model.calibration import Calibration
 from stream_cp.model.scale import Scale, scaled_knots
-from stream_cp.model.target import Target, as_numbers
+from stream_cp.model.target import SIDES, Target, as_numbers
+from stream_cp.settings.policy import Policy
 from stream_cp.training.losses import pinball
+from stream_cp.training.regression.targets import label_targets
 
 TARGETS = [Target(nonnegative, whole, ()) for nonnegative in (False, True) for whole in (False, True)]
 
@@ -80,3 +84,17 @@ def test_the_gradient_of_the_pinball_loss_is_that_of_finite_differences():
 def test_only_finite_numbers_are_labels():
     labels = np.array(["1.5", "-2e3", "inf", "NaN", "soon", None, "1e308"], dtype=object)
     assert as_numbers(labels) == pytest.approx([1.5, -2000, *[np.nan] * 4, 1e30], nan_ok=True)
+
+
+def test_the_gate_gives_no_credit_for_cutting_off_values_that_occur():
+    rng = np.random.default_rng(0)
+    knots, labels = np.tile(norm.ppf(QUANTILES), (500, 1)), rng.normal(size=500).astype(str).astype(object)
+    sound, wrong = (Scores(SIDES, knots, labels, target) for target in (TARGETS[0], TARGETS[-1]))
+    first, second = Gate(Policy(), False, rng).measure(sound, wrong).sizes
+    assert first == second == pytest.approx(2 * norm.ppf([0.975, 0.95, 0.925]).mean(), rel=0.1)
+
+
+def test_zeros_are_spread_below_zero_only_while_the_bounds_are_cut_off_there():
+    zeros, scale, rng = np.zeros(100), Scale(0.0, 1.0, 3.0), np.random.default_rng(0)
+    assert label_targets(zeros, Target(True, False, ()), scale, rng).mean() < -0.1
+    assert not label_targets(zeros, Target(False, False, ()), scale, rng).any()

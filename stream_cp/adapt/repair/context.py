@@ -13,6 +13,7 @@ from stream_cp.adapt.repair.window import Window
 from stream_cp.model.bundle import Bundle, Manifest, Step
 from stream_cp.model.model import Model
 from stream_cp.model.schema import Labelled, Rows
+from stream_cp.model.target import Target
 from stream_cp.model.teachers.base import Teacher
 
 
@@ -38,6 +39,11 @@ class Context:
     @property
     def model(self) -> Model:
         return self.bundle.model
+
+    @property
+    def target(self) -> Target | None:
+        """Only for regression."""
+        return self.bundle.manifest.target
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -117,7 +117,9 @@ class RefreshTrial(Struct):
 
     def _recent_rows(self, context: Context, since: int | None) -> RecentRows:
         data = context.data() if since is None else _rows_since(context, since)
-        return RecentRows(data, self._round_labels(context), context.model.calibration.mondrian)
+        return RecentRows(
+            data, self._round_labels(context), context.model.calibration.mondrian, context.target
+        )
 
     def _choose_learner(self, context: Context) -> None:
         if (restarted := self.restarted) is None:

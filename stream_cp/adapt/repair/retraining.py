@@ -158,10 +158,10 @@ class Retraining:
         """A student of regression learns its widths from labels, so there is no cheaper step of distilling alone."""
         context, recipe = split.context, split.context.bundle.manifest.recipe
         previous, data = self._stored_teacher(context), split.fit_rows(context.model.classes)
-        if self.unreadable and not self.unreadable.refittable:
+        if context.target is None or (self.unreadable and not self.unreadable.refittable):
             return None
         teacher = refit_regressor(previous, data, recipe)
-        student = interval_student(teacher, data, recipe, context.rng)
+        student = interval_student(teacher, data, context.target, recipe, context.rng)
         result = split.judge("refit", replace(context.model, student=student))
         return replace(result, teacher=dump_teacher(teacher)) if result.model and teacher else result
 

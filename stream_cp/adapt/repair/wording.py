@@ -7,7 +7,7 @@ from stream_cp.adapt.repair.context import Result
 from stream_cp.adapt.repair.retraining import UnreadableTeacher
 
 _MADE = {"seal": "recalibrated", "distil": "distilled again", "refresh": "refreshed", "refit": "refitted"}
-_GOAL = "coverage at its target, with small sets"
+_GOAL = "coverage at its target, with small sets or intervals"
 
 
 def teacher_unreadable(teacher: UnreadableTeacher, live: str, now: float) -> Alert:
@@ -50,7 +50,9 @@ class RepairAlerts:
 
     def refusal(self) -> Alert:
         action = f"A candidate was {self._made} and refused; {self._live} goes on serving."
-        return self._alert("refusal", "info", self._live, "smaller sets, with no class clearly worse", action)
+        return self._alert(
+            "refusal", "info", self._live, "smaller sets or intervals, with no class clearly worse", action
+        )
 
     def failure(self) -> Alert:
         action = "The live model goes on serving, and the repair will be tried again later."

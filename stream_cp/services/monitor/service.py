@@ -70,8 +70,9 @@ class MonitorService:
         self.skew: Skew | None = None
         self.oldest_event = math.inf
         """The timestamp of the oldest event in the last call of `handle`."""
-        self._join_state, self._store, self._label_map = state.join, store, settings.label_map
+        self._join_state, self._store, self._settings = state.join, store, settings
         self._stored_task: TaskName | None = None
+        self._task()
 
     @property
     def scoring_lag(self) -> float:
@@ -146,7 +147,7 @@ class MonitorService:
         self, records: Sequence[Record], now: float, wall_clock: float, outputs: list[Record]
     ) -> Labels:
         labels, kept, rejected, skipped = self._label_reader.read(records, now).for_task(
-            self._task(), self._label_map
+            self._task(), self._settings.label_map
         )
         self.counts.update({f"skipped_{reason}": count for reason, count in skipped.items()})
         outputs += self._reject(rejected, len(records) - skipped.total(), now)
@@ -155,10 +156,11 @@ class MonitorService:
         return labels._replace(times=np.minimum(labels.times, wall_clock))
 
     def _task(self) -> TaskName | None:
-        """The store's, since a label may come before any event."""
+        """The store's, since a label may come before any event. Settings that do not suit it are refused."""
         with suppress(OSError):
             if self._store and not self._stored_task:
                 self._stored_task = self._store.task()
+                self._settings.check_task(self._stored_task)
         return self._stored_task or self._monitor.task
 
     def _reject(self, rejected: list[tuple[Record, str]], read: int, now: float) -> list[Record]:

@@ -9,7 +9,7 @@ from stream_cp.model.network import Network
 from stream_cp.model.scale import Scale
 from stream_cp.model.schema import Labelled, Rows
 from stream_cp.model.students import AroundTeacher, Exact
-from stream_cp.model.target import as_numbers
+from stream_cp.model.target import Target, as_numbers
 from stream_cp.model.teachers.base import Teacher
 from stream_cp.model.teachers.online import Online
 from stream_cp.settings.recipe import Recipe
@@ -30,9 +30,9 @@ _MOST_ROWS, _MOST_ONLINE_ROWS, _MOST_CELLS, _MOST_RAMPS = 60_000, 2_000, 8_000_0
 
 
 def interval_student(
-    teacher: Teacher | None, data: Labelled, recipe: Recipe, rng: np.random.Generator
+    teacher: Teacher | None, data: Labelled, target: Target, recipe: Recipe, rng: np.random.Generator
 ) -> Student:
-    network = distilled(teacher, data, rng)
+    network = distilled(teacher, data, target, rng)
     return (
         AroundTeacher(Exact(teacher, data.rows[:8]), network)
         if teacher and recipe.student == "exact"
@@ -41,7 +41,11 @@ def interval_student(
 
 
 def distilled(
-    teacher: Teacher | None, data: Labelled, rng: np.random.Generator, logged: Floats | None = None
+    teacher: Teacher | None,
+    data: Labelled,
+    target: Target,
+    rng: np.random.Generator,
+    logged: Floats | None = None,
 ) -> Network:
     """`logged` are the predictions of a teacher that is not here. With neither, the centre learns the labels too."""
     encoder = Encoder.fit(data.rows, data.schema.text_columns)
@@ -49,7 +53,7 @@ def distilled(
     rows, values = data.rows[kept], as_numbers(data.labels[kept])
     scale, steps = Scale.fit(values), int(np.clip(len(rows) // 2, *_STEPS))
     labels, taught = (
-        label_targets(values, scale, rng),
+        label_targets(values, target, scale, rng),
         np.full(len(rows), np.nan) if logged is None else logged[kept],
     )
     if teacher:

@@ -27,13 +27,13 @@ def blank_network(encoder: Encoder, hidden: Sequence[int], scale: Scale, rng: np
     return replace(Network(encoder, (*layers, Layer(weights / 10, bias))), scale=scale)
 
 
-def label_targets(values: Floats, scale: Scale, rng: np.random.Generator) -> Floats:
+def label_targets(values: Floats, target: Target, scale: Scale, rng: np.random.Generator) -> Floats:
     """The labels on the network's scale, with ties spread at random (Machado and Santos Silva, 2005).
 
     A quantile that lies on a tie would land a little above it as often as a little below. So a count is spread over
     the numbers that round to it. A zero is spread below zero, where the bounds are cut off anyway.
     """
-    target = Target.of(values)
+    target = target.after(values)
     spread = values + rng.uniform(-0.5, 0.5, len(values)) if target.whole else values
     below = _BELOW_ZERO * rng.random(len(values)) * (target.nonnegative & (values == 0))
     return np.asarray(scale.scaled(spread) - below)

@@ -40,10 +40,15 @@ class RegressorTraining(Training):
         self._check_unseen_rows(frozen=frozen)
         self._split(frozen=frozen)
         encoder = self._open_encoder(frozen=frozen)
+        target = Target.of(as_numbers(np.concatenate([self.parts.calibration.labels, self.data.labels])))
+        # A model that the user fitted keeps its own predictions, which are seldom whole.
+        self.target = replace(target, whole=target.whole and not frozen)
         if logged is not None:
             self.progress("Distilling the network")
             return self._finish(
-                distilled(None, self.fit, self.rng, logged[1][self.parts.fit, 0]), None, frozen=True
+                distilled(None, self.fit, self.target, self.rng, logged[1][self.parts.fit, 0]),
+                None,
+                frozen=True,
             )
         with encoder.remembering() if encoder else nullcontext():
             teacher = fitted or self._fit_teacher(
@@ -51,7 +56,9 @@ class RegressorTraining(Training):
             )
             self.progress("Distilling the network")
             return self._finish(
-                interval_student(teacher, self.fit, self.recipe, self.rng), teacher, frozen=frozen
+                interval_student(teacher, self.fit, self.target, self.recipe, self.rng),
+                teacher,
+                frozen=frozen,
             )
 
     def _check_settings(self, *, is_logged: bool) -> None:
@@ -78,10 +85,8 @@ class RegressorTraining(Training):
 
     def _finish(self, student: Student, teacher: Teacher | None, *, frozen: bool) -> Trained:
         self.progress("Measuring")
-        rows, policy = self.parts.calibration, self.policy
-        target = Target.of(as_numbers(self.data.labels)).after(values := as_numbers(rows.labels))
-        # A model that the user fitted keeps its own predictions, which are seldom whole.
-        target, knots = replace(target, whole=target.whole and not frozen), Knots(student.predict(rows.rows))
+        rows, policy, target = self.parts.calibration, self.policy, self.target
+        values, knots = as_numbers(rows.labels), Knots(student.predict(rows.rows))
         table = Calibration.fit(
             target.scores(knots, values), rows.truth(SIDES), 1, mondrian=False, slack=student.slack
         )
