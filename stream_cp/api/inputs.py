@@ -18,6 +18,7 @@ from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Ints, Texts
 from stream_cp.model.schema import MAX_CLASSES, Labelled, Rows, Schema
 from stream_cp.model.spelling import one_spelling
+from stream_cp.model.target import MAX_LABEL
 from stream_cp.model.teachers.raw import as_value
 from stream_cp.model.teachers.trust import check_estimator
 from stream_cp.settings.recipe import TaskName
@@ -95,8 +96,12 @@ def sample(
 
 
 def _values(labels: Any, *, training: bool) -> tuple[Texts, dict[str, Any]]:
+    if labels.dtype.kind in "mM":
+        raise UserError("y holds times or durations; give numbers, such as y.dt.total_seconds()")
     fewest = MIN_ROWS if training else 1
     values = check_array(labels, ensure_2d=False, dtype=np.float64, ensure_min_samples=fewest, input_name="y")
+    if np.abs(values).max() > MAX_LABEL:
+        raise UserError(f"y holds a value beyond ±{MAX_LABEL:g}; rescale it, or leave out that row")
     return np.array(list(map(str, values.tolist())), dtype=object), {}
 
 

@@ -38,7 +38,7 @@ def checked(settings: Mapping[str, Any], teacher: Any, task: TaskName, *, has_ca
         raise UserError(f'"{name}" is a setting of replay, and not of the estimator: {_ONLY_IN_REPLAY[name]}')
     if (other := settings.get("task") or task) != task:
         name = "OnlineConformalRegressor" if other == "regression" else "OnlineConformalClassifier"
-        raise UserError(f"this estimator is for {task}; for {other}, use {name}")
+        raise UserError(f"these settings, or this saved estimator, are for {other}; use {name}")
     if (own := inputs.own_teacher(teacher)) is not None:
         with arguments.errors_without_flags():
             check_estimator(own, task)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from stream_cp.adapt.predictor import Answers
 from stream_cp.api.base_estimator import ConformalEstimator
@@ -84,7 +84,10 @@ class ConformalRegressor(RegressorMixin, ConformalEstimator):  # type: ignore[mi
 
     def predict_possibility(self, X: Any, y: ArrayLike) -> Floats:
         """The possibility of one value for each row. It is that value's conformal p-value, and 1 at the prediction."""
-        intervals, values = self._intervals(X), column_or_1d(y).astype(np.float64)
+        intervals, values = (
+            self._intervals(X),
+            check_array(column_or_1d(y), ensure_2d=False, dtype=np.float64, input_name="y"),
+        )
         check_consistent_length(intervals.knots, values)
         p = self._trained.model.calibration.p_values(intervals.scores(values))
         return np.where(values == intervals.points, 1.0, np.where(intervals.target.excludes(values), 0.0, p))

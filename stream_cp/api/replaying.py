@@ -39,7 +39,9 @@ def replaying(
     rest = table[warmup:]
     if given[Recipe].task == "regression":
         # An empty label stays so, as the loop itself applies what silence means.
-        rest = with_read_labels(rest, given.but(unlabelled="ignore"), "regression", caller.warn)
+        rest = with_read_labels(
+            rest, given.but(unlabelled="ignore"), "regression", caller.warn, keep_rows=True
+        )
     times = _event_times(table, settings)[warmup:]
     label_times = _label_times(rest, times, settings)
     if late := np.count_nonzero((label_times - times > monitoring.wait) & np.isfinite(label_times)):

@@ -57,7 +57,12 @@ class Caller:
 
 
 def with_read_labels(
-    table: Table, given: Given, task: TaskName, warn: Callable[[str], None] = log.warning
+    table: Table,
+    given: Given,
+    task: TaskName,
+    warn: Callable[[str], None] = log.warning,
+    *,
+    keep_rows: bool = False,
 ) -> Table:
     """With each empty label filled in, if the user has said what silence means, and for regression, as numbers."""
     given[LabelMap].check_task(task)
@@ -70,7 +75,7 @@ def with_read_labels(
     if label_map := given[LabelMap].label_map:
         mapped = renamed(table.texts(label), label_map).tolist()
         table = table.replaced(pl.Series(table.column(label).name, mapped, pl.String))
-    return with_numeric_labels(table, label, warn)
+    return with_numeric_labels(table, label, warn, keep_rows=keep_rows)
 
 
 def labelled_rows(table: Table, given: Given, schema: Schema | None, ignore: Iterable[str] = ()) -> Labelled:

@@ -52,7 +52,9 @@ def _stream(path: str, given: Given) -> Stream:
         manifest = store.manifest(store.live().version)
         schema = manifest.schema.widened()
         if schema.regression and columns.label:
-            labels = with_numeric_labels(table, columns.label, log.warning).texts(columns.label)
+            labels = with_numeric_labels(table, columns.label, log.warning, keep_rows=True).texts(
+                columns.label
+            )
         elif mismatch := label_mismatch(labels.tolist(), manifest.classes):
             log.warning("%s (on the monitor)", mismatch)
     else:

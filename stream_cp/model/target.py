@@ -15,8 +15,8 @@ SIDES = ("below", "above")
 VALUE = ("value",)
 """The name of the one output of a teacher for regression."""
 _LATEST = 2000
-_LARGEST = 1e30
-"""A label counts as no larger than this, so that sums of errors stay finite in float32."""
+MAX_LABEL = 1e30
+"""A larger label counts as infinite, so that sums of errors stay finite in float32."""
 
 
 def as_numbers(labels: Texts) -> Floats:
@@ -25,7 +25,7 @@ def as_numbers(labels: Texts) -> Floats:
         numbers = labels.astype(np.float64)
     except ValueError:
         numbers = np.array([_number(label) for label in labels.tolist()])
-    return np.where(np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), np.nan)
+    return np.where(np.abs(numbers) <= MAX_LABEL, numbers, np.nan)
 
 
 def _number(label: str | None) -> float:

@@ -4,21 +4,26 @@ from collections.abc import Callable
 
 import polars as pl
 
+from stream_cp.model.target import MAX_LABEL
 from stream_cp.tables.table import Table
 
 _MOST_UNREADABLE = 0.5
 
 
-def with_numeric_labels(table: Table, label: str, warn: Callable[[str], None]) -> Table:
-    """With each label as a plain number, whatever its decimal mark or unit. One that is not finite is left empty."""
+def with_numeric_labels(table: Table, label: str, warn: Callable[[str], None], *, keep_rows: bool) -> Table:
+    """With each label as a plain number, whatever its decimal mark or unit.
+
+    A row whose label is not a finite number is left out, or with `keep_rows`, has an empty label.
+    """
     column = table.column(label)
     numbers, strays = column.readings()
-    bad = strays | numbers.is_infinite().fill_null(False)
+    bad = strays | (numbers.fill_nan(None).abs() > MAX_LABEL).fill_null(False)
     if count := int(bad.sum()):
         row = bad.arg_true()[0]
-        error = column.error(row, f"is not a finite number; {column.remedy(row)}")
+        error = column.error(row, f"is not a finite number within ±{MAX_LABEL:g}; {column.remedy(row)}")
         if count > _MOST_UNREADABLE * (numbers.count() + int(strays.sum())):
             raise error
         warn(f"Left out {count:,} of {len(table):,} labels. The first is at {error}")
-    plain = numbers.set(~numbers.is_finite().fill_null(False), None).cast(pl.String)
-    return table.replaced(plain.alias(column.name))
+    plain = numbers.fill_nan(None).set(bad, None).cast(pl.String)
+    table = table.replaced(plain.alias(column.name))
+    return table if keep_rows else table[(~bad).to_numpy()]

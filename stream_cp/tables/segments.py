@@ -40,7 +40,8 @@ def with_segments(schema: Schema, table: Table, names: Sequence[str], columns: C
 def _feature(schema: Schema, table: Table, name: str, columns: Columns) -> Feature:
     if columns.label and table.column(columns.label).name == name:
         raise UserError(
-            f'--segment "{name}" is the label, which an event does not have; to cover each class, use --mondrian'
+            f'--segment "{name}" is the label, which an event does not have'
+            + "; to cover each class, use --mondrian" * (not schema.regression)
         )
     if (feature := next((each for each in schema.features if each.name == name), None)) is None:
         forced = name in (table.column(each).name for each in columns.category)

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Texts
 from stream_cp.model.schema import MAX_TEXT_LENGTH, class_indices
-from stream_cp.model.teachers.own import Own
+from stream_cp.model.teachers.own import Own, as_taken
 from stream_cp.model.teachers.raw import blamed
 from stream_cp.tables.table import Table
 
@@ -58,7 +58,7 @@ def output_warnings(teacher: Own, frame: Any, labels: Texts) -> Iterator[str]:
     top = teacher.of_frame(frame)[:, teacher.columns].argmax(axis=1)
     if hasattr(estimator, "predict") and hasattr(estimator, "classes_"):
         with blamed(estimator):
-            predicted = np.ravel(estimator.predict(frame.to_numpy() if teacher.inputs.as_array else frame))
+            predicted = np.ravel(estimator.predict(as_taken(estimator, frame, teacher.inputs.as_array)))
         if (share := np.mean(predicted != np.asarray(estimator.classes_)[top])) > 0.005:
             yield (
                 f"The teacher's own predict() differs from its most probable class on {share:.1%} of the rows, as it "

@@ -18,7 +18,7 @@ from stream_cp.model.target import VALUE, as_numbers
 from stream_cp.model.teachers.base import sorted_classes
 from stream_cp.model.teachers.inputs import Inputs
 from stream_cp.model.teachers.onnx import OnnxClassifier
-from stream_cp.model.teachers.own import Own, outputs, text_type
+from stream_cp.model.teachers.own import Own, as_taken, outputs, text_type
 from stream_cp.model.teachers.raw import blamed, class_names, raw_labels
 from stream_cp.model.teachers.trust import is_booster
 
@@ -141,7 +141,7 @@ def _fit(estimator: Any, data: Labelled, classes: tuple[str, ...], seed: int, *,
     frame = inputs.frame(data.schema, data.rows)
     if data.schema.regression:
         with blamed(copy):
-            copy.fit(frame, as_numbers(data.labels))
+            copy.fit(as_taken(copy, frame, as_array=False), as_numbers(data.labels))
         return adopt(copy, data.schema, inputs, outputs(copy, frame[:_PROBE_ROWS], as_array=False), VALUE)
     labels = raw_labels(classes)
     # XGBoost takes only the codes from 0 on, with none left out.
@@ -150,7 +150,7 @@ def _fit(estimator: Any, data: Labelled, classes: tuple[str, ...], seed: int, *,
             name: code for code, name in enumerate(sorted(set(data.labels.tolist()), key=labels.__getitem__))
         }
     with blamed(copy):
-        copy.fit(frame, np.array([labels[name] for name in data.labels]))
+        copy.fit(as_taken(copy, frame, as_array=False), np.array([labels[name] for name in data.labels]))
     if not hasattr(copy, "classes_"):
         raise UserError(f"the teacher, a {type(copy).__name__}, has no classes_; give it that list")
     by_label = {label: name for name, label in labels.items()}

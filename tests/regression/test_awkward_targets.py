@@ -77,7 +77,7 @@ def test_bounds_go_below_zero_once_labels_have():
 
 def test_an_absurd_label_in_training_or_in_the_stream_does_no_harm_and_an_infinite_one_is_left_out():
     values = PLAIN.copy()
-    values[[100, 700, 1500]], values[2000] = [1e12, 1e12, 1e300], np.inf
+    values[[100, 700, 1500]], values[2000] = [1e12, 1e12, 1e25], np.inf
     with pytest.warns(UserWarning, match="Left out 1 of 3,000 labels.*row 2001.*not a finite number"):
         held, bounds, summary = replayed(values)
     assert abs(held.mean() - 0.9) < error(EVENTS)

@@ -112,8 +112,14 @@ def test_labels_with_a_decimal_comma_or_a_unit_give_the_clean_files_result(run, 
         ((*TRAIN[:3], "vehicle", *TRAIN[4:], "--store", "new"), "is not a finite number"),
         ((*TRAIN[:3], "vehicle", "--store", "store"), "holds models for regression"),
         ((*TRAIN[:3], "vehicle", "--threshold", 1, "--store", "new"), "--threshold is for regression"),
-        (("replay", "test.csv", *TRAIN[2:], "--unlabelled", "predicted"), "does not suit regression"),
-        (("replay", "test.csv", *TRAIN[2:], "--unlabelled", "class:none"), "does not suit regression"),
+        (
+            ("replay", "test.csv", *TRAIN[2:], "--unlabelled", "predicted", "--maturity", "1m"),
+            "does not suit regression",
+        ),
+        (
+            ("replay", "test.csv", *TRAIN[2:], "--unlabelled", "class:none", "--maturity", "1m"),
+            "does not suit regression",
+        ),
         ((*EVALUATE, "--min-credibility", 0.1), "--min-credibility is for classes"),
     ],
 )

@@ -172,3 +172,13 @@ def test_the_online_regressor_answers_as_a_replay_does_and_resumes(tmp_path):
         model.learn_one(x, float("inf"))
     with pytest.raises(UserError, match="use OnlineConformalRegressor"):
         OnlineConformalClassifier.load(tmp_path)
+
+
+def test_the_point_is_zero_where_nearly_all_labels_are():
+    zeros = np.random.default_rng(0).random(1200) < 0.9
+    assert (ConformalRegressor("linear").fit(X[:1200], Y[:1200] * ~zeros).predict(X) == 0).mean() > 0.95
+
+
+def test_a_few_sentinel_labels_do_not_move_a_linear_teacher():
+    model = ConformalRegressor("linear").fit(X[:1200], np.where(np.arange(1200) < 24, -9999, Y[:1200]))
+    assert model.score(X, Y) > 0.7

@@ -83,7 +83,7 @@ def test_the_gradient_of_the_pinball_loss_is_that_of_finite_differences():
 
 def test_only_finite_numbers_are_labels():
     labels = np.array(["1.5", "-2e3", "inf", "NaN", "soon", None, "1e308"], dtype=object)
-    assert as_numbers(labels) == pytest.approx([1.5, -2000, *[np.nan] * 4, 1e30], nan_ok=True)
+    assert as_numbers(labels) == pytest.approx([1.5, -2000, *[np.nan] * 5], nan_ok=True)
 
 
 def test_the_gate_gives_no_credit_for_cutting_off_values_that_occur():

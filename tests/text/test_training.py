@@ -200,3 +200,14 @@ def test_oversampled_sentences_are_copies_and_a_common_short_message_is_not():
 def test_one_seed_gives_one_model():
     first, second = (fitted(TRAIN[:100], ["message"]).predict_p_values(FRESH[["message"]]) for _ in range(2))
     assert (first == second).all()
+
+
+@pytest.mark.parametrize("comes_fitted", [False, True])
+def test_a_pipeline_that_starts_with_a_vectoriser_gets_the_texts_themselves(comes_fitted):
+    (texts, labels), unseen = (
+        (part.message.tolist(), part.intent) for part in (frame(300, 5), frame(200, 6))
+    )
+    teacher = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    model = cp.ConformalClassifier(teacher.fit(texts, labels) if comes_fitted else teacher, student="exact")
+    model.fit(texts, labels, calibration=unseen)
+    assert (model.predict(unseen[0]) == teacher.fit(texts, labels).predict(unseen[0])).mean() > 0.9

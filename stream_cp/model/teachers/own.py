@@ -113,6 +113,14 @@ def text_type(estimator: Any) -> str:
     return "category" if type(estimator).__module__.startswith(_WANT_CATEGORY_TYPE) else "object"
 
 
+def as_taken(estimator: Any, frame: Any, as_array: bool) -> Any:
+    """A pipeline that starts with one of scikit-learn's vectorisers takes the texts themselves, and no table."""
+    first = estimator.steps[0][1] if hasattr(estimator, "steps") else estimator
+    if hasattr(first, "build_analyzer") and frame.shape[1] == 1:
+        return frame.iloc[:, 0].astype(object).fillna("")
+    return frame.to_numpy() if as_array else frame
+
+
 def outputs(estimator: Any, frame: Any, as_array: bool) -> Floats:
     """Rows × outputs. With two classes there may be one output, which is for the second class."""
     if hasattr(estimator, "predict_proba"):
@@ -122,7 +130,7 @@ def outputs(estimator: Any, frame: Any, as_array: bool) -> Floats:
     with blamed(estimator), warnings.catch_warnings():
         # An estimator that was fitted on an array reads a frame by position, as it should.
         warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
-        found = np.asarray(ask(frame.to_numpy() if as_array else frame), np.float64).reshape(len(frame), -1)
+        found = np.asarray(ask(as_taken(estimator, frame, as_array)), np.float64).reshape(len(frame), -1)
         if not np.isfinite(found).all():
             raise ValueError("it gave an answer that is not a finite number")
     return found

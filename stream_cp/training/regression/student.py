@@ -24,15 +24,25 @@ _HIDDEN = 128, 64
 _RATE, _DECAY = 0.004, 0.25
 _STEPS = 600, 8_000
 """There is a step for every two rows, within these bounds."""
+_MANY_ZEROS = 0.3
 _BLENDS_A_ROW = 3
 """So the labels are a quarter of each batch."""
 _MOST_ROWS, _MOST_ONLINE_ROWS, _MOST_CELLS, _MOST_RAMPS = 60_000, 2_000, 8_000_000, 128
 
 
 def interval_student(
-    teacher: Teacher | None, data: Labelled, target: Target, recipe: Recipe, rng: np.random.Generator
+    teacher: Teacher | None,
+    data: Labelled,
+    target: Target,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    *,
+    frozen: bool = False,
 ) -> Student:
-    network = distilled(teacher, data, target, rng)
+    """`frozen` is for a teacher that the user fitted, which the centre always follows."""
+    # A teacher predicts about the mean, which for a target with many zeros is a value that seldom occurs.
+    follows = frozen or recipe.student == "exact" or np.mean(as_numbers(data.labels) == 0) < _MANY_ZEROS
+    network = distilled(teacher if follows else None, data, target, rng)
     return (
         AroundTeacher(Exact(teacher, data.rows[:8]), network)
         if teacher and recipe.student == "exact"

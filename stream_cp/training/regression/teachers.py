@@ -29,7 +29,7 @@ _TRIAL_ROWS, _TRIAL_CELLS = 20_000, 1_500_000
 _NO_KNEE = 1e6
 """A linear teacher is linear in the label itself."""
 _FENCE = 3.0
-"""A label is absurd if it lies beyond the middle 98% by this many times their range, on the compressed scale."""
+"""A label is absurd if it lies beyond the middle 90% by this many times their range, on the compressed scale."""
 
 
 def adopt_fitted_regressor(regressor: Any, data: Labelled, recipe: Recipe) -> Teacher | None:
@@ -86,7 +86,7 @@ def refit_regressor(previous: Teacher | None, data: Labelled, recipe: Recipe) ->
 def _without_absurd_labels(data: Labelled) -> Labelled:
     """Teachers minimise squared errors, so one such label would outweigh all the others."""
     scaled = Scale.fit(values := as_numbers(data.labels)).scaled(values)
-    low, high = np.quantile(scaled, [0.01, 0.99], method="nearest")
+    low, high = np.quantile(scaled, [0.05, 0.95], method="nearest")
     fence = _FENCE * max(high - low, 1)
     return data[(scaled >= low - fence) & (scaled <= high + fence)]
 

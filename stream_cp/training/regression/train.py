@@ -56,7 +56,7 @@ class RegressorTraining(Training):
             )
             self.progress("Distilling the network")
             return self._finish(
-                interval_student(teacher, self.fit, self.target, self.recipe, self.rng),
+                interval_student(teacher, self.fit, self.target, self.recipe, self.rng, frozen=frozen),
                 teacher,
                 frozen=frozen,
             )
