@@ -97,7 +97,7 @@ services:
 
   train:
     <<: *command
-    command: [train, demo/train.csv, --label, digit]
+    command: [train, demo/train.csv, --label, digit, --teacher, linear]
     volumes: ["demo:/data/demo:ro", "models:/data/models"]
     depends_on:
       demo-data: { condition: service_completed_successfully }

@@ -90,9 +90,9 @@ def test_the_guide_to_regression_runs(tmp_path):
 
 @pytest.mark.kafka
 def test_the_tutorial_runs(kafka, tmp_path):
-    out = run_page(
-        "tutorial.md", tmp_path, STREAM_CP_BOOTSTRAP_SERVERS=kafka, STREAM_CP_NAME=uuid.uuid4().hex
-    )
+    # Distilling the default teacher would take most of the test's time.
+    given = {"BOOTSTRAP_SERVERS": kafka, "NAME": uuid.uuid4().hex, "TEACHER": "linear"}
+    out = run_page("tutorial.md", tmp_path, **{f"STREAM_CP_{name}": value for name, value in given.items()})
     assert "Sent 6,000 events" in out
     assert re.search(r"^2-\w+ ", out, re.M)
     assert len((tmp_path / "predictions.jsonl").read_text().splitlines()) == 1000

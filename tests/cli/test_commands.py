@@ -18,7 +18,9 @@ def lines(text):
     ("name", "label"),
     [("titanic", "Survived"), ("heart", "HeartDisease"), ("letter", "label"), ("bank_additional_full", "y")],
 )
-def test_real_files_are_covered_on_held_out_rows(run, shared_data, name, label):
+def test_real_files_are_covered_on_held_out_rows(run, shared_data, name, label, monkeypatch):
+    # Coverage does not depend on how closely the student follows its teacher, and the last steps take minutes.
+    monkeypatch.setattr("stream_cp.training.distil._CLOSER", {})
     header, *rows = gzip.decompress((shared_data / f"{name}.csv.gz").read_bytes()).decode().splitlines()
     np.random.default_rng(0).shuffle(rows)
     cut = min(len(rows) * 2 // 3, 3000)
