@@ -12,7 +12,7 @@ from stream_cp.maths.arrays import Floats
 
 _OUTSIDE = np.array([0.7, 0.4, 0.2, 0.1, 0.05, 0.02])
 CENTRE = len(_OUTSIDE)
-"""The centre's column among the knots."""
+"""The centre's column among the quantiles."""
 QUANTILES = np.concatenate([_OUTSIDE[::-1] / 2, [0.5], 1 - _OUTSIDE / 2])
 _SCORES = np.concatenate([[0], -np.log(_OUTSIDE)])
 _LINEAR_REACH = 4.0
@@ -20,21 +20,28 @@ _LINEAR_REACH = 4.0
 
 The tracker can therefore follow a jump of a million times the usual width, and yet a small step of it costs little.
 """
-_OTHER_SIDE = 0.05
-"""Beyond the last knot a side also grows by this share of the other side's rate, in case it has no width itself."""
+COLUMNS = len(QUANTILES) + 2
+"""A student also gives an end knot on each side, which lies one unit of score beyond the last quantile."""
+
+
+def with_ends(quantiles: Floats, common: float) -> Floats:
+    """Events × `COLUMNS`. Beyond its last quantile a side grows at its own mean rate, plus one that all events share.
+
+    Labels lie that far out mostly when the model is wrong, and its widths then say little. Without the common rate, a
+    threshold that reaches the misses of narrow intervals would make the wide ones enormous.
+    """
+    last, centre = quantiles[:, [0, -1]], quantiles[:, CENTRE, None]
+    ends = last + (last - centre) / _SCORES[-1] + [-common, common]
+    return np.hstack([ends[:, :1], quantiles, ends[:, 1:]])
 
 
 class Knots:
-    """Events × `QUANTILES`, rising in each row."""
+    """Events × `COLUMNS`, rising in each row."""
 
     def __init__(self, knots: Floats) -> None:
-        self.centre = knots[:, CENTRE]
-        # Sides × steps × events: the distance of each knot from the centre. The last step is one more unit of score.
-        self._reach = reach = np.empty((2, CENTRE + 2, len(knots)))
-        np.subtract(self.centre, knots.T[CENTRE::-1], out=reach[0, :-1])
-        np.subtract(knots.T[CENTRE:], self.centre, out=reach[1, :-1])
-        rate = (reach[:, -2] + _OTHER_SIDE * reach[::-1, -2]) / _SCORES[-1]
-        reach[:, -1] = reach[:, -2] + rate
+        self.centre = knots[:, CENTRE + 1]
+        # Sides × steps × events: the distance of each knot from the centre.
+        self._reach = np.array([self.centre - knots.T[CENTRE + 1 :: -1], knots.T[CENTRE + 1 :] - self.centre])
 
     def scores(self, values: Floats) -> Floats:
         """One value for each event."""

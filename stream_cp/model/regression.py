@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_cp.maths.arrays import Floats, Ints
-from stream_cp.maths.intervals import QUANTILES, Knots
+from stream_cp.maths.intervals import COLUMNS, Knots
 from stream_cp.maths.scores import SCORE_LIMIT
 from stream_cp.model.model import Model, Scored
 from stream_cp.model.schema import Labelled, Rows
@@ -37,4 +37,4 @@ class RegressionModel(Model):
 
     @property
     def outputs(self) -> int:
-        return len(QUANTILES)
+        return COLUMNS

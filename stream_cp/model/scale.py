@@ -6,12 +6,14 @@ import numpy as np
 from msgspec import Struct
 
 from stream_cp.maths.arrays import Floats
-from stream_cp.maths.intervals import CENTRE
+from stream_cp.maths.intervals import CENTRE, with_ends
 
 LOG_GAPS = -9.0, 1.5
 """The bounds on the logarithm of the gap between two knots, on this scale."""
 _KNEE = 3.0
 """A nearer one magnifies the network's errors in the tail, and a much further one lets heavy tails swamp the rest."""
+_COMMON_RATE = 0.5
+"""In units. It is about the rate at which the interval of a model with no features would grow."""
 _LARGEST = 80.0
 """The hyperbolic sine of this is larger than any label."""
 
@@ -40,7 +42,7 @@ class Scale(Struct, frozen=True):
 
     def knots(self, outputs: Floats) -> Floats:
         """In the label's own units, from a network's outputs."""
-        return self.values(scaled_knots(outputs.T)[0]).T
+        return with_ends(self.values(scaled_knots(outputs.T)[0]).T, _COMMON_RATE * self.unit)
 
 
 def scaled_knots(outputs: Floats) -> tuple[Floats, Floats]:

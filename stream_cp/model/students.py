@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from stream_cp.errors import UserError
 from stream_cp.maths.arrays import Bools, Floats, Texts
-from stream_cp.maths.intervals import CENTRE
+from stream_cp.maths.intervals import Knots
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.libraries import opening
 from stream_cp.model.model import Student
@@ -95,7 +95,7 @@ class AroundTeacher:
 
     def predict(self, rows: Rows) -> Floats:
         knots, centre = self.network.predict(rows), self.exact.predict(rows)
-        own = knots[:, CENTRE, None]
+        own = Knots(knots).centre[:, None]
         # Where the teacher refuses a row, the network's own centre serves.
         return np.asarray(np.where(np.isnan(centre), own, centre) + (knots - own))
 
