@@ -21,12 +21,10 @@ from stream_cp.training.text_descent import TEXT_RATE
 from stream_cp.training.transfer import blends, with_calendar
 
 _HIDDEN = 128, 64
-_RATE, _DECAY = 0.004, 0.25
+_RATE, _DECAY = 0.004, 0.1
 _STEPS = 600, 8_000
 """There is a step for every two rows, within these bounds."""
 _MANY_ZEROS = 0.3
-_BLENDS_A_ROW = 3
-"""So the labels are a quarter of each batch."""
 _MOST_ROWS, _MOST_ONLINE_ROWS, _MOST_CELLS, _MOST_RAMPS = 60_000, 2_000, 8_000_000, 128
 
 
@@ -69,7 +67,8 @@ def distilled(
     if teacher:
         # A teacher that reads text, or one that learns row by row, would take minutes over more rows.
         if not encoder.texts and not (isinstance(teacher, Online) and len(rows) > _MOST_ONLINE_ROWS):
-            around = rng.integers(len(rows), size=_BLENDS_A_ROW * len(rows))
+            # One blend a row is enough. With more, each batch has too few labels to learn the widths from.
+            around = np.arange(len(rows))
             made = with_calendar(blends(rows, around, encoder, rng), data.schema)
             encoder = with_ramps(encoder, teacher, rows, min(len(rows) // 50, _MOST_RAMPS), rng)
             rows, labels = Rows.concatenate([rows, made]), np.append(labels, np.full(len(made), np.nan))
