@@ -55,6 +55,8 @@ class TrackerParameters(Struct, frozen=True):
 
     At δ = .1 a debt is then repaid over 200 / (.1 × .9), or about 2,000, labels.
     """
+    regression_debt_scale: float = 80
+    """The same for intervals. Their misses come in long runs, and at 200 a real stream fell a point short."""
     round_trips: float = 2
     """A debt is never repaid over fewer than this many feedback delays. Faster than 2/π, it would oscillate."""
     most_credit: float = 0.3

@@ -21,6 +21,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 from scipy.optimize import isotonic_regression
 from scipy.special import logit
 
@@ -256,7 +257,7 @@ class Tracker:
             self._recent(model).observe(scores, parameters)
 
     def learn(self, outcomes: Outcomes, groups: Groups, model: ModelInfo) -> None:
-        state, parameters, source = self.state, self._parameters, outcomes.source
+        state, parameters, source = self.state, self._parameters_for(model), outcomes.source
         used_from = source.revision or state.first_used.setdefault(source.calibration, state.labels)
         state.labels = max(state.labels, source.revision) + len(outcomes)
         memory = max(parameters.delay_memory, 2 * self.feedback_delay)
@@ -281,7 +282,7 @@ class Tracker:
 
     def update(self, model: ModelInfo) -> None:
         """Makes a new revision of a model's thresholds, if a label has been learnt or the events have moved them."""
-        state, parameters, calibration = self.state, self._parameters, model.calibration
+        state, parameters, calibration = self.state, self._parameters_for(model), model.calibration
         last = state.published.get(calibration.id)
         learnt = state.labels > (last.revision if last else 0)
         # Until tracking has begun, a model answers from its calibration alone, as it does outside the loop.
@@ -319,6 +320,10 @@ class Tracker:
         state.recent = {key: value for key, value in state.recent.items() if key in students}
         state.first_used = {key: value for key, value in state.first_used.items() if key in calibrations}
         state.published = {key: value for key, value in state.published.items() if key in calibrations}
+
+    def _parameters_for(self, model: ModelInfo) -> TrackerParameters:
+        own = self._parameters
+        return replace(own, debt_scale=own.regression_debt_scale) if model.schema.regression else own
 
     def _reads_events(self, model: ModelInfo) -> bool:
         """Whether class offsets and novelty apply.

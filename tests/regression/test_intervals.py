@@ -88,7 +88,10 @@ def test_only_finite_numbers_are_labels():
 
 def test_the_gate_gives_no_credit_for_cutting_off_values_that_occur():
     rng = np.random.default_rng(0)
-    knots, labels = with_ends(np.tile(norm.ppf(QUANTILES), (500, 1)), 0.5), rng.normal(size=500).astype(str).astype(object)
+    knots, labels = (
+        with_ends(np.tile(norm.ppf(QUANTILES), (500, 1)), 0.5),
+        rng.normal(size=500).astype(str).astype(object),
+    )
     sound, wrong = (Scores(SIDES, knots, labels, target) for target in (TARGETS[0], TARGETS[-1]))
     first, second = Gate(Policy(), False, rng).measure(sound, wrong).sizes
     assert first == second == pytest.approx(2 * norm.ppf([0.975, 0.95, 0.925]).mean(), rel=0.1)
