@@ -24,8 +24,8 @@ def deliveries(count, seed):
 
 if __name__ == "__main__":
     (folder := Path(sys.argv[1] if sys.argv[1:] else "examples/output")).mkdir(parents=True, exist_ok=True)
-    later = deliveries(4000, 1)
-    later.loc[2000:, LABEL] *= 1.5
-    deliveries(3000, 0).to_csv(folder / "history.csv", index=False)
+    later = deliveries(3000, 1)
+    later.loc[1500:, LABEL] *= 1.5
+    deliveries(2000, 0).to_csv(folder / "history.csv", index=False)
     deliveries(1000, 2).to_csv(folder / "test.csv", index=False)
     later.to_csv(folder / "later.csv", index=False)

@@ -80,7 +80,7 @@ def test_spark_keeps_the_promise_for_segments(spark, run, tmp_path):
         "train",
         tmp_path / "rows.csv",
         "--label",
-        "label",
+        "outcome",
         "--teacher",
         "linear",
         "--segment",

@@ -150,7 +150,9 @@ def test_packing_fits_a_small_limit_on_messages(open_pipeline, client):
     pipeline.up()
 
     pipeline.wait(lambda: pipeline.count("outcomes") == 12_000)
-    assert len(pipeline.follow(pipeline.topics.predictions)()) == 12_000
+    predictions = pipeline.follow(pipeline.topics.predictions)
+    pipeline.wait(lambda: len(predictions()) >= 12_000)
+    assert len(predictions()) == 12_000
     [letter] = pipeline.wait(pipeline.follow(pipeline.topics.dead_letters))
     assert dict(letter.headers)["stream-cp-truncated"] == b"300000"
     assert "interrupted" not in pipeline.logs(10**9)
@@ -161,7 +163,6 @@ def test_packing_fits_a_small_limit_on_messages(open_pipeline, client):
             admin.configure(topic, "max.message.bytes", limit)
         pipeline.burst(4000)
         pipeline.wait(lambda: pipeline.count("outcomes") == pipeline.sent)
-    predictions = pipeline.follow(pipeline.topics.predictions)
     pipeline.wait(lambda: len({each["id"] for each in values(predictions())}) == pipeline.sent)
 
 

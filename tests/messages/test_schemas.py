@@ -41,7 +41,10 @@ def test_the_command_prints_each_schema_and_the_manual_names_each_field(run, nam
     printed = json.loads(run("schema", name).out)
     jsonschema.Draft7Validator.check_schema(printed)
     assert json.loads(run("schema", name, "--schema-format", "avro").out) == schema(name, "avro")
-    page = (DOCS / ("own-scorer.md" if name == "own-scorer" else "messages.md")).read_text()
+    page = (
+        DOCS
+        / {"own-scorer": "own-scorer.md", "interval-prediction": "regression.md"}.get(name, "messages.md")
+    ).read_text()
     assert [field for field in printed["properties"] if not re.search(f'[`"]{field}[`"]', page)] == []
 
 
@@ -82,7 +85,7 @@ def test_a_copied_value_that_avro_cannot_hold_goes_as_json_text():
 def test_plain_json_loads_none_of_the_registrys_libraries():
     code = (
         "import sys, stream_cp.services.scorer.service; from stream_cp.cli import options, wire;"
-        "assert wire.scorer_codec(options.Given({})) == wire.JSON;"
+        "assert wire.scorer_codec(options.Given({}), 'classification') == wire.JSON;"
         "print({'fastavro', 'httpx2', 'confluent_kafka', 'cachetools'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -103,7 +103,7 @@ def test_corrupt_arrays_are_refused(damage, cause):
 def test_boosting_that_cannot_be_copied_faithfully_is_refused():
     boosting = HistGradientBoostingClassifier(max_iter=2).fit(X, X[:, 0] > 0)
     boosting.predict_proba = lambda rows: np.full((len(rows), 2), 0.5)
-    with pytest.raises(UserError, match=r"--teacher forest.*other probabilities"):
+    with pytest.raises(UserError, match=r"--teacher forest.*other answers"):
         copy_boosting(boosting, X)
     del boosting._predictors
     with pytest.raises(UserError, match=r"--teacher forest.*_predictors"):

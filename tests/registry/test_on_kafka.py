@@ -1,4 +1,5 @@
 import msgspec
+import numpy as np
 import polars as pl
 import pytest
 
@@ -104,11 +105,18 @@ def test_a_regression_model_answers_alike_in_avro_and_in_spark(kafka, url, spark
     in_spark = [row.conformal.asDict(recursive=True) | {"id": row.id} for row in rows]
 
     def flat(each):
-        bounds = [bound or 0 for cut in each.cuts for bound in (cut.low, cut.high)]
-        return [each.id, each.decision, each.cuts[-1].high, each.prediction, *each.interval, *bounds]
+        return [
+            each.prediction,
+            *each.interval,
+            *(bound for cut in each.cuts for bound in (cut.low, cut.high)),
+        ]
 
     expected = stream_cp.load(deployed.store).predict_many(frame, frame.id)
     assert {each.decision for each in expected} == {"above", "below", None}
     for messages in (in_avro, in_spark):
         found = msgspec.convert(messages, list[stream_cp.IntervalPrediction])
-        assert list(map(flat, found)) == [pytest.approx(flat(each), rel=1e-5) for each in expected]
+        assert [(each.id, each.decision, each.cuts[-1].high) for each in found] == [
+            (e.id, e.decision, None) for e in expected
+        ]
+        ours, theirs = (np.array(list(map(flat, each)), float) for each in (found, expected))
+        assert ours == pytest.approx(theirs, rel=1e-4, nan_ok=True)

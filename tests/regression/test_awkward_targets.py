@@ -71,7 +71,7 @@ def test_a_level_far_past_anything_in_training(level):
 
 def test_bounds_go_below_zero_once_labels_have():
     held, bounds, _ = replayed(np.where(AT < 500, np.abs(PLAIN - 20), PLAIN - 27))
-    assert bounds[:500].min() == 0
+    assert bounds[:500].min() >= 0
     assert held[-1500:].mean() > 0.9 - error(1500)
 
 

@@ -59,7 +59,7 @@ def test_segments_hold_for_a_column_that_the_model_does_not_see(run):
         return [each["coverage"] for each in json.loads(found.out)["segments"]]
 
     bicycle, car = by_vehicle("segmented", "--segment", "vehicle")
-    assert np.diff(by_vehicle("plain")) > 0.08
+    assert np.diff(by_vehicle("plain")) > error(900, 2100)
     assert abs(bicycle - 0.9) < error(110, 900)
     assert abs(car - 0.9) < error(260, 2100)
 

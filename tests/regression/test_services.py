@@ -102,7 +102,7 @@ def test_serve_answers_explains_and_shows_widths(store, tmp_path, page, run):
 def test_the_whole_loop_runs_on_bikes(kafka, tmp_path, shared_data):
     frame = pd.read_csv(shared_data / "bikes.csv.gz").drop(columns="time")
     frame[:2000].to_csv(tmp_path / "first.csv", index=False)
-    frame = frame[2000:8000]
+    frame = frame[2000:6000]
     with Deployment(kafka, tmp_path) as deployed:
         deployed.run("train", "first.csv", "--label", "target", "--task", "regression", "--ordered")
         deployed.create_topics()
@@ -122,4 +122,4 @@ def test_the_whole_loop_runs_on_bikes(kafka, tmp_path, shared_data):
     assert len({each["model"] for each in found}) > 1
     held = covered(np.array([each["interval"] for each in found]), frame.target.to_numpy())
     # Neighbouring hours miss together, which about doubles the standard error.
-    assert held[2000:].mean() > 0.9 - 2 * error(4000)
+    assert held[2000:].mean() > 0.9 - 2 * error(2000)

@@ -84,7 +84,7 @@ def replay(frame):
 
 
 def with_coverage(replay, covered):
-    trace = Trace(covered, covered, *np.ones((3, len(covered))))
+    trace = Trace(covered, covered, *np.ones((3, len(covered))), miss=np.full(len(covered), np.nan))
     labels = np.where(np.isnan(covered), None, "cat")
     return replace(replay, trace=trace, never_updated=trace, labels=labels, done=len(covered))
 

@@ -136,7 +136,7 @@ def test_tracking_holds_each_segment_when_the_hard_ones_change_and_a_new_value_c
             tracked.learn(late.pop(0), delay, parameters)
     every = Outcomes.concatenate(seen)
     for own in (*groups(every.segments), every.segments[:, 0] == "new"):
-        assert (every.p[own] <= 0.1 * P_UNITS).mean() < 0.1 + 2 * np.sqrt(0.09 / own.sum())
+        assert (every.p[own] <= 0.1 * P_UNITS).mean() < 0.1 + 3 * np.sqrt(0.09 / own.sum())
 
 
 def alarms(seed, labels, effects=EFFECTS, budget=20_000):

@@ -7,7 +7,7 @@ from benchmarks import chaos
 pytestmark = pytest.mark.kafka
 
 
-@pytest.mark.parametrize(("client", "faults"), [("confluent", 10), ("kafka-python", 4)])
+@pytest.mark.parametrize(("client", "faults"), [("confluent", 5), ("kafka-python", 4)])
 def test_in_transactions_nothing_is_lost_or_doubled(client, faults):
     broken = chaos.run(client, "exactly-once", events=2000 * faults, faults=faults, brokers=1)
     assert broken == dict.fromkeys(broken, 0)

@@ -82,7 +82,7 @@ def test_a_class_absent_from_calibration_is_always_possible_but_not_predicted():
         blobs(300, apart=5), Recipe(teacher="linear", mondrian=True), Policy(), calibration=calibration
     )
     events = blobs(50, seed=2, shares=[1, 0, 0], apart=5)
-    top, _, p = trained.model(events.rows, [""] * 50)
+    top, _, p, _ = trained.model(events.rows, [""] * 50)
     assert p.shape == (50, 3)
     assert (p[:, 2] == 1).all()
     assert (top == 0).all()

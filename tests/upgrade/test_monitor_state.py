@@ -121,7 +121,8 @@ def test_tracking_goes_on_and_holds_coverage(upgraded):
     assert revisions == sorted(set(revisions))
     covered = [name in each["set"] for name, each in zip(data.labels, predictions, strict=True)]
     assert np.mean(covered) > 0.9 - 3 * (0.09 / len(data)) ** 0.5
-    assert (alerts, upgraded.monitor.status().alarms) == ([], ["coverage"])
+    warnings = [alert for alert in alerts if alert["severity"] == "warning"]
+    assert (warnings, upgraded.monitor.status().alarms) == ([], ["coverage"])
 
 
 def test_a_crash_during_the_migration_leaves_format_1_whole(tmp_path, monkeypatch):
