@@ -233,3 +233,12 @@ def check_classes(table: str, label: Column) -> None:
             + ", or to predict a number, give --task regression"
             * (not strays.any())
         )
+    # Classes may have numbers as their codes, so this is no refusal.
+    rare = (label.texts().unique_counts() < FEW_VALUES).sum()
+    if not strays.any() and len(classes) > 5 * FEW_VALUES and rare > len(classes) / 5:
+        log.warning(
+            "%s has %d different numbers, many of them rare, and each is taken for a class; "
+            "if it is a quantity, give --task regression",
+            where,
+            len(classes),
+        )

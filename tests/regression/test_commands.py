@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stream_cp.tables.inference import check_classes
+from stream_cp.tables.table import Table
 from tests.regression.deliveries import LABEL, deliveries, error
 
 TRAIN = ("train", "train.csv", "--label", LABEL, "--task", "regression", "--teacher", "linear")
@@ -125,3 +127,14 @@ def test_labels_with_a_decimal_comma_or_a_unit_give_the_clean_files_result(run, 
 )
 def test_what_does_not_suit_the_task_is_refused(run, store, command, cause):
     assert cause in run(*command).error
+
+
+def test_counts_that_are_taken_for_classes_get_a_warning_and_codes_do_not(caplog):
+    rng = np.random.default_rng(0)
+    table = Table.from_frame(
+        pd.DataFrame({"code": rng.integers(80, size=3000), "count": rng.geometric(0.03, 3000)})
+    )
+    check_classes("rows", table.column("code"))
+    assert not caplog.text
+    check_classes("rows", table.column("count"))
+    assert "give --task regression" in caplog.text
