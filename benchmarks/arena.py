@@ -21,7 +21,9 @@ from stream_cp.store.store import Store
 from stream_cp.transports.connect import connect
 from tests.deployed import COMMAND
 
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "STREAM_CP_ENGINE": "python"}
+"""The contenders' environment. One that is to run on the native engine says so in its flags."""
+NATIVE = ("--engine", "native")
 
 
 def cpu_seconds(process):

@@ -1,6 +1,6 @@
 """How many scorers one monitor keeps up with, by the CPU that each takes for the same events.
 
-    python -m benchmarks.keeping_up [--rounds 5]
+    python -m benchmarks.keeping_up [--rounds 5] [--client confluent] [--engine native]
 
 What a service takes to start on empty topics is subtracted.
 """
@@ -18,7 +18,7 @@ from benchmarks.work import DIGITS, hardware, spread
 from tests.broker import LocalBroker, free_ports
 from tests.deployed import Service
 
-EVENTS = 500_000
+EVENTS = 1_000_000
 CASES = {
     "all sampled, all labelled": (1.0, 1),
     "a tenth sampled, all labelled": (0.1, 1),
@@ -28,7 +28,7 @@ CASES = {
 
 def cpu_until(arena, command, done):
     [port] = free_ports(1)
-    with arena.running([*command, "--client", "confluent", "--http-port", port]) as process:
+    with arena.running([*command, "--http-port", port]) as process:
         service = Service(process, command, port, None)
         while not (service.role() == "active" and done(service)):
             assert process.poll() is None, "a service has crashed"
@@ -38,19 +38,21 @@ def cpu_until(arena, command, done):
         return seconds
 
 
-def costs(arena, events, share, every):
+def costs(arena, flags, events, share, every):
     """The CPU-seconds of a scorer and of the monitor.
 
     The scorer works through a backlog, so each label is older than its observation, and has to wait for it.
     """
     pipeline = arena.new_pipeline(events_topic=arena.topics.events)
-    scorer = arena.scorer(share=share, teacher="forest")(pipeline)
+    scorer = arena.scorer(*flags, share=share, teacher="forest")(pipeline)
     scoring = cpu_until(arena, scorer, lambda _: arena.count(pipeline.topics.predictions) >= events)
     arena.send(
         [replace(label, time=arena.filled) for label in labels[::every]]
         for _, labels in DIGITS.stream(pipeline.topics, events)
     )
-    monitor = arena.service("monitor", pipeline, "--sampled-share", share, "--state", arena.folder / "state")
+    monitor = arena.service(
+        "monitor", pipeline, *flags, "--sampled-share", share, "--state", arena.folder / "state"
+    )
 
     def has_joined_all(service):
         counts = (service.status() or {}).get("counts", {})
@@ -65,18 +67,24 @@ def costs(arena, events, share, every):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds, found = parser.parse_args().rounds, defaultdict(list)
+    parser.add_argument("--client", default="confluent", choices=["kafka-python", "confluent"])
+    parser.add_argument("--engine", default="python", choices=["python", "native"])
+    arguments, found = parser.parse_args(), defaultdict(list)
+    rounds, flags = arguments.rounds, ("--client", arguments.client, "--engine", arguments.engine)
     with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder:
         empty, full = (Arena(broker.address, Path(folder), DIGITS) for _ in range(2))
         full.fill(EVENTS)
         for _ in range(rounds):
-            starts = costs(empty, 0, 1.0, 1)
+            starts = costs(empty, flags, 0, 1.0, 1)
             for name, case in CASES.items():
                 scoring, monitoring = (
-                    total - start for total, start in zip(costs(full, EVENTS, *case), starts, strict=True)
+                    total - start
+                    for total, start in zip(costs(full, flags, EVENTS, *case), starts, strict=True)
                 )
                 found[name].append((monitoring / EVENTS * 1e6, scoring / monitoring))
-    print(f"{hardware()}. The median of {rounds}, with the range.\n")
+    print(
+        f"{hardware()}, {arguments.client}, {arguments.engine} engine. The median of {rounds}, with the range.\n"
+    )
     print("| Events | The monitor's µs an event | Scorers it keeps up with |\n|---|---|---|")
     for name, pairs in found.items():
         print(f"| {name} | {' | '.join(map(spread, zip(*pairs, strict=True)))} |")

@@ -1,6 +1,6 @@
 """The time from sending an event to reading its prediction, at a steady 1,000 events a second.
 
-python -m benchmarks.latency [--rounds 5] [--client confluent]
+python -m benchmarks.latency [--rounds 5] [--client confluent] [--engine native]
 """
 
 import argparse
@@ -98,11 +98,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--client", default="confluent", choices=["kafka-python", "confluent"])
+    parser.add_argument("--engine", default="python", choices=["python", "native"])
     arguments, found = parser.parse_args(), defaultdict(list)
 
     def scorer(delivery):
         return lambda arena: arena.scorer(
-            "--client", arguments.client, "--delivery", delivery, teacher="forest"
+            "--client",
+            arguments.client,
+            "--engine",
+            arguments.engine,
+            "--delivery",
+            delivery,
+            teacher="forest",
         )
 
     cases = {
@@ -116,7 +123,9 @@ def main():
         for _ in range(arguments.rounds):
             for name, case in cases.items():
                 found[name].append(measure(broker.address, Path(folder), *case))
-    print(f"{hardware()}, {arguments.client}. The median of {arguments.rounds}, with the range.\n")
+    print(
+        f"{hardware()}, {arguments.client}, {arguments.engine} engine. The median of {arguments.rounds}, with the range.\n"
+    )
     print("| | Median, ms | p99, ms | p99 over the ceiling's | A lone event, ms |\n|---|---|---|---|---|")
     for name, rounds in found.items():
         median, tail, lone = zip(*rounds, strict=True)

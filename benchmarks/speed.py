@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from benchmarks.arena import Arena, cpu_seconds
+from benchmarks.arena import NATIVE, Arena, cpu_seconds
 from benchmarks.work import DIGITS, WIDE, hardware, ratios, spread
 from stream_cp.model.schema import Labelled, Rows, Schema, SegmentColumn
 from stream_cp.model.segments import quartiles
@@ -25,13 +25,24 @@ from stream_cp.training.segments import with_segment_offsets
 from stream_cp.training.train import train
 from tests.broker import LocalBroker
 
-EVENTS, WIDE_EVENTS, CHANGES, SECONDS = 500_000, 100_000, 200_000, 3.0
+EVENTS, WIDE_EVENTS, CHANGES, SECONDS = 1_500_000, 250_000, 200_000, 3.0
 AT_LEAST_ONCE, EXACTLY_ONCE = (("--delivery", delivery) for delivery in ("at-least-once", "exactly-once"))
 CONFLUENT = ("--client", "confluent")
 INSERTS = ("--envelope", "debezium", "--event-filter", "op == 'c'")
 BY_ROW = ("--envelope", "debezium", "--event-filter", "op == 'c' && after.id != ''")
 
 TARGETS = (
+    ("native", "mapie-batches", 25),
+    ("native", "hand-tuned", 10),
+    ("native-kafka-python", "mapie-batches", 6),
+    ("native-kafka-python", "hand-tuned", 1),
+    ("native", "confluent", 1),
+    ("native-kafka-python", "kafka-python", 1),
+    ("native-exactly-once", "native", 0.8),
+    ("native-kafka-python-exactly-once", "native-kafka-python", 0.8),
+    ("wide-native", "wide", 2.5),
+    ("regression-native", "regression", 1),
+    ("debezium-native", "debezium", 1),
     ("confluent", "quix", 500),
     ("kafka-python", "quix", 100),
     ("confluent", "mapie-batches", 10),
@@ -82,6 +93,13 @@ def with_segments(model):
 def contenders(digits, wide, changes, wrapped, quix_python):
     """Each one's arena, and how to start it."""
     ours = {
+        "native": digits.scorer(*NATIVE, *CONFLUENT, teacher="forest"),
+        "native-exactly-once": digits.scorer(*NATIVE, *CONFLUENT, *EXACTLY_ONCE, teacher="forest"),
+        "native-kafka-python": digits.scorer(*NATIVE, teacher="forest"),
+        "native-kafka-python-exactly-once": digits.scorer(*NATIVE, *EXACTLY_ONCE, teacher="forest"),
+        "regression-native": digits.scorer(
+            *NATIVE, *CONFLUENT, "--threshold", 5, task="regression", teacher="forest"
+        ),
         "confluent": digits.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="forest"),
         "confluent-exactly-once": digits.scorer(*CONFLUENT, *EXACTLY_ONCE, teacher="forest"),
         "kafka-python": digits.scorer(*AT_LEAST_ONCE, teacher="forest"),
@@ -109,10 +127,12 @@ def contenders(digits, wide, changes, wrapped, quix_python):
     peers |= {"quix": digits.peer("quix", python=quix_python)} if quix_python else {}
     return {name: (digits, start) for name, start in (ours | peers).items()} | {
         "debezium": (changes, changes.scorer(*CONFLUENT, *INSERTS, teacher="forest")),
+        "debezium-native": (changes, changes.scorer(*NATIVE, *CONFLUENT, *INSERTS, teacher="forest")),
         "debezium-schema": (wrapped, wrapped.scorer(*CONFLUENT, *INSERTS, teacher="forest")),
         "debezium-schema-kafka-python": (wrapped, wrapped.scorer(*INSERTS, teacher="forest")),
         "debezium-row-filter": (wrapped, wrapped.scorer(*CONFLUENT, *BY_ROW, teacher="forest")),
         "wide": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, teacher="linear")),
+        "wide-native": (wide, wide.scorer(*NATIVE, *CONFLUENT, teacher="linear")),
         "wide-sparse": (wide, wide.scorer(*CONFLUENT, *AT_LEAST_ONCE, "--sparse", 0.01, teacher="linear")),
         "wide-ceiling": (wide, wide.peer("ceiling-confluent", 384, 150)),
     }

@@ -94,6 +94,11 @@ class LineupAnswers(NamedTuple):
     live: Answers
     tried: CandidateResult | None
 
+    @property
+    def has_canary(self) -> bool:
+        """Whether the candidate answers any of these events."""
+        return bool(self.tried and self.tried.chosen.any())
+
     def observations(self, times: Floats, share: float, audit_share: float) -> Observations:
         """What the monitor needs of these events, or of a share of them that is picked by a hash of the id."""
         observations = self.live.observations(self.predictor.source(self.live, audit_share), times)
@@ -111,6 +116,10 @@ class Lineup(NamedTuple):
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         return (self.live, self.candidate.predictor) if self.candidate else (self.live,)
+
+    def map(self, change: Callable[[Predictor], Predictor]) -> "Lineup":
+        candidate = self.candidate and self.candidate._replace(predictor=change(self.candidate.predictor))
+        return Lineup(change(self.live), candidate)
 
     def answer(
         self, rows: Rows, ids: Sequence[str], control: Control, read_extra: Callable[[Schema], CandidateRows]

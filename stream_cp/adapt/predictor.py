@@ -121,7 +121,7 @@ class Predictor:
         scored = self.model(rows, ids, self.decider.policy.threshold)
         p, own = scored.calibrated, self.model.calibration.id
         if used := next((thresholds for thresholds in tracked if thresholds.calibration == own), None):
-            p = round_up(tracked_p_values(scored.scores, used.levels, used.scores))
+            p = self._tracked_p_values(scored.scores, used)
             has_class_offsets = len(used.scores) > 1 and not self.model.calibration.mondrian
             if has_class_offsets:
                 # The top class is still the one with the largest p-value. Scores break ties.
@@ -140,6 +140,9 @@ class Predictor:
             self._at_delta[1],
             self._intervals(scored, rows, used),
         )
+
+    def _tracked_p_values(self, scores: Floats, tracked: Thresholds) -> Floats:
+        return round_up(tracked_p_values(scores, tracked.levels, tracked.scores))
 
     def _intervals(self, scored: Scored, rows: Rows, tracked: Thresholds | None) -> Intervals | None:
         model, levels = self.model, np.array(self.levels)

@@ -17,6 +17,7 @@ from stream_cp.adapt.candidate_rows import CandidateRows
 from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.api.loaded import table_of
+from stream_cp.engines.choice import chosen_engine
 from stream_cp.errors import UserError
 from stream_cp.messages.labels import label_record
 from stream_cp.model.schema import Rows, Schema
@@ -26,7 +27,7 @@ from stream_cp.settings.connection import Connection
 from stream_cp.settings.given import Given
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.scoring import Output
+from stream_cp.settings.scoring import EngineChoice, Output
 from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from stream_cp.transports.connect import connect as open_transport
@@ -37,7 +38,9 @@ class ConnectedModel:
 
     def __init__(self, store: Store, given: Given) -> None:
         self._live, self._topics = LiveModel(store, given.only(Policy)), given[Pipeline].topics
-        self._responder = Responder(self._live, given[Output], only_json=False)
+        self._responder = Responder(
+            self._live, given[Output], chosen_engine(given[EngineChoice]), only_json=False
+        )
         self._link = MonitorLink(
             self._responder, self._live, open_transport(given[Connection]), given[Pipeline]
         )
@@ -115,7 +118,7 @@ class ConnectedModel:
                 now,
             )
             self._link.report(response)
-        return response.predictions
+            return self._responder.write(response.answers)
 
     def _check(self) -> None:
         """Without its threads it would go on answering, with nothing to show that it is neither live nor monitored."""
@@ -129,9 +132,9 @@ class ConnectedModel:
 def connect(store: str | os.PathLike[str], **settings: Any) -> ConnectedModel:
     """Joins a pipeline as one more scorer. Use the result in a `with` block, or `close` it.
 
-    `settings` are those of `stream-cp score` for the connection, the topics, the decisions and the predictions, such
-    as `bootstrap_servers="kafka:9092"`, `name="fraud"` or `delta=0.05`.
+    `settings` are those of `stream-cp score` for the connection, the topics, the decisions, the predictions and the
+    engine, such as `bootstrap_servers="kafka:9092"`, `name="fraud"` or `delta=0.05`.
     """
-    given = arguments.given(settings, Connection, Pipeline, Policy, Output)
+    given = arguments.given(settings, Connection, Pipeline, Policy, Output, EngineChoice)
     with arguments.errors_without_flags():
         return ConnectedModel(Store(os.fspath(store)), given)

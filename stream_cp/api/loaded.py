@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from stream_cp.api import arguments
 from stream_cp.api.features import RowReader
 from stream_cp.api.stored_model import StoredModel
+from stream_cp.engines.base import PYTHON, Engine
+from stream_cp.engines.choice import chosen_engine
 from stream_cp.errors import UserError, suggestion
 from stream_cp.settings.policy import Policy
-from stream_cp.settings.scoring import Output
+from stream_cp.settings.scoring import EngineChoice, Output
 from stream_cp.store.store import Store
 
 if TYPE_CHECKING:
@@ -54,13 +56,18 @@ def table_of(frame: Any) -> "Table":
 def load(store: str | os.PathLike[str], version: str | int | None = None, **settings: Any) -> LoadedModel:
     """Loads the live model of a store, or the version with this name or number.
 
-    `settings` are those of `stream-cp predict`, such as `delta=0.05` or `p_values=True`.
+    `settings` are those of `stream-cp predict`, such as `delta=0.05`, `p_values=True` or `engine="python"`.
     """
-    return LoadedModel(stored_model(store, version, settings))
+    with arguments.errors_without_flags():
+        engine = chosen_engine(arguments.settings(EngineChoice, {"engine": settings.pop("engine", None)}))
+    return LoadedModel(stored_model(store, version, settings, engine))
 
 
 def stored_model(
-    store: str | os.PathLike[str], version: str | int | None, settings: Mapping[str, Any]
+    store: str | os.PathLike[str],
+    version: str | int | None,
+    settings: Mapping[str, Any],
+    engine: Engine = PYTHON,
 ) -> StoredModel:
     known = (*Policy.__struct_fields__, *Output.__struct_fields__)
     for name in settings.keys() - known:
@@ -69,4 +76,4 @@ def stored_model(
     overrides = {name: getattr(policy, name) for name in Policy.__struct_fields__ if name in settings}
     bundle = Store(os.fspath(store)).choose(None if version is None else str(version))
     with arguments.errors_without_flags():
-        return StoredModel(bundle, overrides, output)
+        return StoredModel(bundle, overrides, output, engine)

@@ -62,7 +62,7 @@ def predict_spark(
     """The frame with one more column, a struct that holds each row's prediction.
 
     The model is read now, and a later promotion does not change it. `id` names the column of ids, which a
-    randomised score and an audit draw from. `settings` are those of `load`.
+    randomised score and an audit draw from. `settings` are those of `load`, less `engine`.
     """
     try:
         from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type

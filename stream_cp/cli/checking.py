@@ -12,6 +12,7 @@ from stream_cp.checks.cluster import check_rights, check_topics
 from stream_cp.checks.finding import Finding
 from stream_cp.cli.files import print_json
 from stream_cp.cli.wire import monitor_codec, scorer_codec
+from stream_cp.engines.choice import chosen_engine
 from stream_cp.errors import UserError
 from stream_cp.ops.webhook import webhook_url
 from stream_cp.reports.terminal import say
@@ -22,7 +23,7 @@ from stream_cp.settings.labels import LabelFormat, Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
-from stream_cp.settings.scoring import Delivery, EventFormat
+from stream_cp.settings.scoring import Delivery, EngineChoice, EventFormat
 from stream_cp.store.live_model import LiveModel
 from stream_cp.store.store import Store
 from stream_cp.transports.base import AccessDenied, Admin, Interrupted, MissingTopics, Topic, Transport
@@ -61,6 +62,7 @@ class _Checks:
             "state": self._state,
             "webhook": self._webhook,
             "registry": self._registry,
+            "engine": self._engine,
             "connection": self._cluster,
         }
         for subject, check in checks.items():
@@ -90,6 +92,9 @@ class _Checks:
     def _webhook(self) -> Iterator[Finding]:
         if webhook_url(self._given[Process].webhook_url_file):
             yield Finding("webhook", "ok", "its URL is well formed; nothing was posted to it")
+
+    def _engine(self) -> Iterator[Finding]:
+        yield Finding("engine", "ok", f"the {chosen_engine(self._given[EngineChoice]).name} engine would run")
 
     def _registry(self) -> Iterator[Finding]:
         given = self._given

@@ -28,7 +28,7 @@ from stream_cp.settings.given import Given
 from stream_cp.settings.labels import LabelMap
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.recipe import Recipe
-from stream_cp.settings.scoring import Output
+from stream_cp.settings.scoring import EngineChoice, Output
 from stream_cp.settings.tables import Columns, Segmenting, TableFormat
 
 if TYPE_CHECKING:
@@ -145,18 +145,22 @@ def train(data: str, given: Given) -> None:
     return judged.print()
 
 
-@command(StoreAt, Version, Columns, Policy, Output, OutputFile, TableFormat, without=("group",))
+@command(StoreAt, Version, Columns, Policy, Output, EngineChoice, OutputFile, TableFormat, without=("group",))
 @click.argument("data")
 def predict(data: str, given: Given) -> None:
     """Predict each row of a file, in order, as JSON Lines."""
     from stream_cp.api.stored_model import StoredModel
+    from stream_cp.engines.choice import chosen_engine
     from stream_cp.reports.prediction_files import prediction_file
     from stream_cp.store.store import Store
     from stream_cp.tables.files import stream_table
 
     spare_data(data, "--output", given[OutputFile].output)
     bundle = Store(given[StoreAt].store).choose(given[Version].model)
-    stored, done = StoredModel(bundle, given.only(Policy), given[Output]), 0
+    stored, done = (
+        StoredModel(bundle, given.only(Policy), given[Output], chosen_engine(given[EngineChoice])),
+        0,
+    )
     with prediction_file(given[OutputFile].output) as write:
         for table in stream_table(data, given[TableFormat], batch_rows=4096):
             rows = table.rows(bundle.model.schema)

@@ -1,6 +1,7 @@
 """The commands that run services: `score`, `monitor`, `recalibrate`, and `run` for all three."""
 
 import faulthandler
+import logging
 import signal
 import sys
 import threading
@@ -36,23 +37,25 @@ from stream_cp.settings.pipeline import Pipeline, Topics
 from stream_cp.settings.policy import Policy
 from stream_cp.settings.registry import Registry, Writing
 from stream_cp.settings.repair import Repair
-from stream_cp.settings.scoring import Delivery, EventFormat, Output
+from stream_cp.settings.scoring import Delivery, EngineChoice, EventFormat, Output
 from stream_cp.settings.tracking import Tracking
 from stream_cp.store.store import Store
 from stream_cp.transports.base import GroupTransport, Transport
-from stream_cp.transports.connect import connect
 from stream_cp.transports.local import LocalTransport
 
 if TYPE_CHECKING:
+    from stream_cp.engines.base import Engine
     from stream_cp.ops.metrics import Readings
     from stream_cp.services.monitor.database import Database
     from stream_cp.services.monitor.runner import MonitorRunner
     from stream_cp.services.monitor.service import MonitorService
 
+log = logging.getLogger(__name__)
+
 _SCORER = (Delivery, Policy, EventFormat, Output, Registry, Writing)
 _MONITOR = (LabelFormat, Monitoring, Tracking, MonitorState, Staleness, Registry)
 _EVERY = (Pipeline, Connection, Process)
-_RUN = (StoreAt, *_SCORER, *_MONITOR, Repair, *_EVERY)
+_RUN = (StoreAt, *_SCORER, *_MONITOR, Repair, *_EVERY, EngineChoice)
 
 
 def _score(given: Given) -> None:
@@ -65,8 +68,9 @@ def _score(given: Given) -> None:
     pipeline = given[Pipeline]
     live = LiveModel(Store(given[StoreAt].store), given.only(Policy))
     codec = scorer_codec(given, live.predictor.model.schema.task)
-    scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec)
-    transport = _transport(given, "scorer")
+    engine = engine_of(given, "scorer")
+    scorer = Scorer(live, pipeline.topics, given[EventFormat], given[Output], codec, engine)
+    transport = _transport(given, engine, "scorer")
     with (
         lifecycle_of(given, transport, "scorer") as lifecycle,
         _shown(given, "scorer", lifecycle, lambda: of_scorer(scorer), {}),
@@ -78,8 +82,9 @@ def _monitor(given: Given) -> None:
     if given[OptionalStore].store is None and not given[OwnScoring].own_scorer:
         raise UserError("--store is required, unless the scorer is your own (--own-scorer)")
     jobs = ("monitor", "own scorer") if given[OwnScoring].own_scorer else ("monitor",)
-    open_monitor = _monitor_opener(given)
-    transport = _transport(given, *jobs)
+    engine = engine_of(given, "monitor")
+    open_monitor = _monitor_opener(given, engine)
+    transport = _transport(given, engine, *jobs)
     with (
         lifecycle_of(given, transport, *jobs) as lifecycle,
         monitoring(given, transport, lifecycle, open_monitor=open_monitor) as (runner, routes, readings),
@@ -88,16 +93,15 @@ def _monitor(given: Given) -> None:
         runner.run()
 
 
-def _monitor_opener(given: Given) -> "Callable[[Database], MonitorService]":
+def _monitor_opener(given: Given, engine: "Engine") -> "Callable[[Database], MonitorService]":
     """It checks the settings, so call it before anything is created."""
     from stream_cp.cli.wire import monitor_codec
-    from stream_cp.messages.labels import LabelReader
     from stream_cp.services.monitor.own_scorer import OwnScorer
     from stream_cp.services.monitor.service import MonitorService
 
     store, codec, own = _optional_store(given), monitor_codec(given), given[OwnScoring]
     labels, scorer = (
-        LabelReader(given[LabelFormat], codec),
+        engine.label_reader(given[LabelFormat], codec),
         OwnScorer(store, own, codec) if own.own_scorer else None,
     )
     topics, settings, tracking = given[Pipeline].topics, given[Monitoring], given[Tracking]
@@ -119,6 +123,7 @@ def monitoring(
     from stream_cp.dashboard.history import History
     from stream_cp.dashboard.recorder import HistoryRecorder, dashboard_routes
     from stream_cp.dashboard.site import Present
+    from stream_cp.engines.base import PYTHON
     from stream_cp.services.metrics import of_health, of_monitor
     from stream_cp.services.monitor.runner import MonitorRunner
     from stream_cp.services.monitor.watchdog import Watchdog
@@ -128,7 +133,7 @@ def monitoring(
         Path(given[MonitorState].state, f"{pipeline.name}.sqlite"),
         given[OwnScoring].own_scorer,
     )
-    open_monitor = open_monitor or _monitor_opener(given)
+    open_monitor = open_monitor or _monitor_opener(given, PYTHON)
     runner = MonitorRunner(open_monitor, given[Monitoring], path, transport, pipeline, lifecycle, own_scorer)
     watchdog, past = (
         Watchdog(runner, store, given[Staleness].stale_after, inputs),
@@ -159,13 +164,14 @@ def run_recalibrate(
     given: Given, transport: Transport | None = None, caught_up: Callable[[float], None] = lambda _: None
 ) -> None:
     """By default it uses Kafka."""
+    from stream_cp.engines.base import PYTHON
     from stream_cp.services.metrics import of_recalibrator
     from stream_cp.services.recalibrator.runner import RepairCounts, run_recalibrator
     from stream_cp.services.recalibrator.service import Recalibrator
 
     pipeline, settings, store = given[Pipeline], given[Repair], Store(given[StoreAt].store)
     logs.configure(given[Process].log_format, "recalibrator")
-    transport, repairs = transport or _transport(given, "recalibrator"), RepairCounts()
+    transport, repairs = transport or _transport(given, PYTHON, "recalibrator"), RepairCounts()
 
     with (
         lifecycle_of(given, transport, "recalibrator") as lifecycle,
@@ -191,11 +197,18 @@ def _optional_store(given: Given) -> Store | None:
     return None if given[OptionalStore].store is None else Store(given[StoreAt].store)
 
 
-def _transport(given: Given, *services: str) -> GroupTransport:
-    logs.configure(
-        given[Process].log_format, "run" if "scorer" in services and len(services) > 1 else services[0]
-    )
-    transport = connect(given[Connection])
+def engine_of(given: Given, service: str) -> "Engine":
+    """Sets up the service's log, and says there which engine runs."""
+    from stream_cp.engines.choice import chosen_engine
+
+    logs.configure(given[Process].log_format, service)
+    engine = chosen_engine(given[EngineChoice])
+    log.info("running on the %s engine", engine.name)
+    return engine
+
+
+def _transport(given: Given, engine: "Engine", *services: str) -> GroupTransport:
+    transport = engine.connect(given[Connection])
     ensure_topics(transport, given[Pipeline], *services)
     return transport
 
@@ -239,13 +252,13 @@ def _shown(
     return telemetry(given[Process], given[Pipeline].name, name, lifecycle, read, routes)
 
 
-@command(StoreAt, *_SCORER, *_EVERY)
+@command(StoreAt, *_SCORER, *_EVERY, EngineChoice)
 def score(given: Given) -> None:
     """Score events from Kafka. Start as many as there are partitions."""
     _score(given)
 
 
-@command(OptionalStore, *_MONITOR, OwnScoring, *_EVERY)
+@command(OptionalStore, *_MONITOR, OwnScoring, *_EVERY, EngineChoice)
 def monitor(given: Given) -> None:
     """Join late labels, track coverage and raise alerts."""
     _require_model(given)
@@ -266,7 +279,7 @@ def run(given: Given) -> None:
     The monitor takes --http-port, the scorer the next port, and the recalibrator the one after.
     """
     _require_model(given)
-    _transport(given, "scorer", "monitor", "recalibrator")
+    _transport(given, engine_of(given, "run"), "scorer", "monitor", "recalibrator")
     port, services = (
         given[Process].http_port,
         {"monitor": _monitor, "scorer": _score, "recalibrator": run_recalibrate},
@@ -292,6 +305,7 @@ def run(given: Given) -> None:
         Staleness,
         Repair,
         *_EVERY,
+        EngineChoice,
         Serving,
     ),
     without=(

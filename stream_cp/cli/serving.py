@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import msgspec
 
-from stream_cp.cli import logs, services
+from stream_cp.cli import services
 from stream_cp.cli.whole_loop import POLL_SECONDS, WholeLoop, whole_loop
 from stream_cp.errors import UserError
 from stream_cp.messages.labels import LabelReader, ReadLabels
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(given: Given) -> None:
-    logs.configure(given[Process].log_format, "serve")
+    engine = services.engine_of(given, "serve")
     settings, pipeline, format = given[Serving], given[Pipeline], given[EventFormat]
     labels = given[LabelFormat]
     for place in (*format.id_from, *labels.label_id_from, labels.label_from):
@@ -51,7 +51,10 @@ def serve(given: Given) -> None:
     if alone and "://" not in given[StoreAt].store:
         live.poll_seconds = POLL_SECONDS
     transport = services.local_transport(given) if alone else connect(given[Connection])
-    responder, patience = Responder(live, given[Output], only_json=True), given[Connection].connect_timeout
+    responder, patience = (
+        Responder(live, given[Output], engine, only_json=True),
+        given[Connection].connect_timeout,
+    )
     link = MonitorLink(responder, live, transport, pipeline)
     batcher, label_reader = Batcher(responder, link, format), LabelReader(labels)
     with ExitStack() as stack:

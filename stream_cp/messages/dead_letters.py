@@ -1,12 +1,13 @@
 """Dead letters: a message's original bytes, with the cause and where it came from in headers."""
 
 from stream_cp.transports.base import MAX_RECORD_BYTES, Headers, Record
+from stream_cp.transports.batches import largest
 
 CAUSE, TOPIC, PARTITION, OFFSET, TRUNCATED = (
     f"stream-cp-{name}" for name in ("cause", "topic", "partition", "offset", "truncated")
 )
 _OURS = (CAUSE, TOPIC, PARTITION, OFFSET, TRUNCATED)
-_HEADER_OVERHEAD = 10
+HEADER_OVERHEAD = 10
 
 
 def dead_letter(record: Record, cause: str, topic: str) -> Record:
@@ -47,8 +48,7 @@ def described(letter: Record) -> dict[str, str | None]:
 
 
 def size(record: Record) -> int:
-    headers = sum(len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD for name, value in record.headers)
-    return len(record.value or b"") + len(record.key or b"") + headers
+    return largest([record], HEADER_OVERHEAD)
 
 
 def _theirs(headers: Headers) -> Headers:

@@ -15,6 +15,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from stream_cp.maths.arrays import Ints
 from stream_cp.messages import connect_types
 from stream_cp.messages.codec import JSON, Codec
 from stream_cp.messages.envelopes import Skipped, Unwrapped, Unwrapper, with_envelope_advice
@@ -35,13 +36,16 @@ from stream_cp.messages.values import (
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.settings.scoring import EventFormat
 from stream_cp.transports.base import Record
+from stream_cp.transports.batches import taken
 
 _Id = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | int
 _NOT_TYPED = (*UNREADABLE, BadMessage, Skipped)
 
 
 class Events(NamedTuple):
-    records: list[Record]
+    records: Sequence[Record]
+    places: Ints
+    """Where each of those is among the records that were read."""
     ids: list[str]
     rows: Rows
     copied: list[dict[str, Any]]
@@ -68,7 +72,8 @@ class EventReader:
         self._has_times = any(feature.kind == "time" for feature in schema.features)
 
     def read(self, records: Sequence[Record]) -> Events:
-        ids, packed, categories = [], [], []
+        # Records are told apart by identity below, which only a list is sure to keep.
+        records, ids, packed, categories = list(records), [], [], []
         rejected, skipped = list[tuple[Record, str]](), list[tuple[Record, str]]()
         copied: list[dict[str, Any]] = []
         decode, flat, features, has_times = self._decode, self._flat, self._features, self._has_times
@@ -108,13 +113,14 @@ class EventReader:
                     pass
             packed.append(features.packed(found))
             categories.append(found[features.split :])
-        kept, rows = _without(records, rejected + skipped), self._features.assemble(packed, categories)
-        if overflows := self._features.overflows(rows):
-            rejected += [(kept[row], cause) for row, cause in overflows.items()]
-            good = [row for row in range(len(kept)) if row not in overflows]
-            kept, ids, rows = [kept[i] for i in good], [ids[i] for i in good], rows[np.array(good, dtype=int)]
+        places, rows = _places_without(records, rejected + skipped), features.assemble(packed, categories)
+        if overflows := features.overflows(rows):
+            rejected += [(records[places[row]], cause) for row, cause in overflows.items()]
+            good = [row for row in range(len(places)) if row not in overflows]
+            places, ids, rows = places[good], [ids[i] for i in good], rows[np.array(good, dtype=int)]
             copied = copied and [copied[i] for i in good]
-        return Events(kept, ids, rows, copied, rejected, Counter(reason for _, reason in skipped))
+        kept = records if len(places) == len(records) else taken(records, places.tolist())
+        return Events(kept, places, ids, rows, copied, rejected, Counter(reason for _, reason in skipped))
 
     def _general(self, record: Record, copied: list[dict[str, Any]]) -> tuple[str, Values]:
         event = self._unwrap(record)
@@ -168,6 +174,6 @@ class EventReader:
         return None
 
 
-def _without(records: Sequence[Record], left_out: list[tuple[Record, str]]) -> list[Record]:
+def _places_without(records: Sequence[Record], left_out: list[tuple[Record, str]]) -> Ints:
     gone = {id(record) for record, _ in left_out}
-    return [record for record in records if id(record) not in gone] if gone else list(records)
+    return np.flatnonzero([id(record) not in gone for record in records]) if gone else np.arange(len(records))

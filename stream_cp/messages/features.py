@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from stream_cp.maths.arrays import Floats, Texts
 from stream_cp.messages.values import ABSENT, BadMessage, field, number, seconds, struct_with_keys, text
 from stream_cp.model.schema import MAX_MAGNITUDE, MAX_TEXT_LENGTH, MISSING, Feature, Rows, Schema
 from stream_cp.model.times import calendar
@@ -22,7 +23,7 @@ Values = Sequence[Any]
 """The numbers, times and vectors in training order, then the strings. A time is one number of seconds."""
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
-_NOTHING = frozenset(("", *MISSING))
+NOTHING = frozenset(("", *MISSING))
 
 
 class FeatureReader:
@@ -96,10 +97,11 @@ class FeatureReader:
         return self.assemble(list(map(self.packed, events)), [event[self.split :] for event in events])
 
     def assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
-        return self._segmented(self._assemble(packed, categories))
-
-    def _assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
         numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), self._width)
+        return self.finished(numbers, self._table(len(packed), categories))
+
+    def finished(self, numbers: Floats, table: Texts) -> Rows:
+        """The model's rows, from the events' numbers as they were given, and their strings as they are to be."""
         if self._times:
             given = np.split(numbers, np.cumsum(list(map(_given_width, self._numeric)))[:-1], axis=1)
             numbers = np.hstack(
@@ -108,21 +110,24 @@ class FeatureReader:
         for span, markers in self._number_markers:
             numbers = np.array(numbers)
             numbers[np.isin(numbers[:, span.start], markers), span] = np.nan
+        return self._segmented(Rows(numbers, table))
+
+    def _table(self, rows: int, categories: Sequence[Values]) -> Texts:
         if self.split == len(self.order):
-            return Rows.of_numbers(numbers)
+            return np.empty((rows, 0), dtype=object)
         texts = [
-            None if (found := value.strip() if type(value) is str else text(value, "")) in _NOTHING else found
+            None if (found := value.strip() if type(value) is str else text(value, "")) in NOTHING else found
             for row in categories
             for value in row
         ]
-        table = np.array(texts, dtype=object).reshape(len(packed), len(self.order) - self.split)
+        table = np.array(texts, dtype=object).reshape(rows, len(self.order) - self.split)
         for column, feature in enumerate(self.order[self.split :]):
             for row, values in enumerate(categories if feature.missing or feature.not_missing else ()):
                 if (found := text(values[column], "")) in (*feature.missing, *feature.not_missing):
                     table[row, column] = None if found in feature.missing else found
             if feature.kind == "text":
                 table[:, column] = [each and each[:MAX_TEXT_LENGTH] for each in table[:, column].tolist()]
-        return Rows(numbers, table)
+        return table
 
     def overflows(self, rows: Rows) -> dict[int, str]:
         """The rows that hold a number too large for any model, each with its cause."""

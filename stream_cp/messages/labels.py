@@ -21,6 +21,7 @@ from stream_cp.settings.labels import LabelFormat
 from stream_cp.settings.pipeline import Topics
 from stream_cp.settings.recipe import TaskName
 from stream_cp.transports.base import Record
+from stream_cp.transports.batches import taken, timestamps
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | int
 
@@ -38,9 +39,17 @@ def label_record(topics: Topics, id: str, label: str, time: float | None = None)
     return Record(topics.labels, msgspec.json.encode({"id": id, "label": label}), id.encode(), time=time)
 
 
+class Decoded(NamedTuple):
+    """The labels that have the usual shape, and the places of the other records."""
+
+    ids: list[str]
+    names: list[str]
+    unusual: list[int]
+
+
 class ReadLabels(NamedTuple):
     labels: Labels
-    records: list[Record]
+    records: Sequence[Record]
     """The record of each label."""
     rejected: list[tuple[Record, str]]
     skipped: Counter[str]
@@ -72,30 +81,42 @@ class LabelReader:
 
     def read(self, records: Sequence[Record], now: float) -> ReadLabels:
         """A record without a time gets `now`."""
-        ids, names, kept, rejected, skipped = [], [], [], [], Counter[str]()
-        for record in records:
+        (ids, names, unusual), rejected, skipped = self._decoded(records), [], Counter[str]()
+        if unusual:
+            usual = np.delete(np.arange(len(records)), unusual).tolist()
+            found = dict(zip(usual, zip(ids, names, strict=True), strict=True))
+            for place, record in zip(unusual, taken(records, unusual), strict=True):
+                try:
+                    found[place] = self._general(record)
+                except BadMessage as bad:
+                    rejected.append((record, str(bad)))
+                except Skipped as reason:
+                    skipped[str(reason)] += 1
+            places = sorted(found)
+            records, ids, names = (
+                taken(records, places),
+                *([found[at][part] for at in places] for part in (0, 1)),
+            )
+        stamps = np.nan_to_num(timestamps(records), nan=now)
+        return ReadLabels(Labels(ids, np.array(names, dtype=object), stamps), records, rejected, skipped)
+
+    def _decoded(self, records: Sequence[Record]) -> Decoded:
+        """As with events, the usual shape is decoded typed, and any other is left for the general path."""
+        ids, names, unusual = [], [], []
+        for place, record in enumerate(records):
             id = label = ""
-            # As with events, the usual shape is decoded typed, and any other by the general path.
             if self._is_usual and (value := record.value) and len(value) <= MAX_MESSAGE_BYTES:
                 try:
                     usual = _decode(value)
                     id, label = str(usual.id).strip(), text(usual.label, "the label") or ""
                 except UNREADABLE:
                     pass
-            if not (id and label):
-                try:
-                    id, label = self._general(record)
-                except BadMessage as bad:
-                    rejected.append((record, str(bad)))
-                    continue
-                except Skipped as reason:
-                    skipped[str(reason)] += 1
-                    continue
-            ids.append(id)
-            names.append(label)
-            kept.append(record)
-        stamps = np.nan_to_num(np.array([record.time for record in kept], dtype=float), nan=now)
-        return ReadLabels(Labels(ids, np.array(names, dtype=object), stamps), kept, rejected, skipped)
+            if id and label:
+                ids.append(id)
+                names.append(label)
+            else:
+                unusual.append(place)
+        return Decoded(ids, names, unusual)
 
     def _general(self, record: Record) -> tuple[str, str]:
         message, format = self._unwrap(record), self._format

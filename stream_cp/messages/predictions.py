@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 
+from stream_cp.adapt.lineup import LineupAnswers
 from stream_cp.adapt.predictor import Answers
 from stream_cp.maths.arrays import Bools, Floats
 from stream_cp.maths.conformal import P_UNITS
@@ -114,6 +115,22 @@ class PredictionWriter:
             ):
                 sets[index] = names
         return sets
+
+
+class LineupWriter(NamedTuple):
+    """Writes each event's prediction as that of the model which answers it."""
+
+    live: PredictionWriter
+    candidate: PredictionWriter | None = None
+
+    def __call__(self, answers: LineupAnswers, copied: Sequence[dict[str, Any]] = ()) -> list[AnyPrediction]:
+        predictions, tried = self.live(answers.live, copied), answers.tried
+        if self.candidate and tried and tried.answers and answers.has_canary:
+            places = tried.places[tried.chosen].tolist()
+            own = self.candidate(tried.answers.only(tried.chosen), copied and [copied[at] for at in places])
+            for place, prediction in zip(places, own, strict=True):
+                predictions[place] = prediction
+        return predictions
 
 
 def _split(flat: np.ndarray, mask: Bools) -> list[list[Any]]:

@@ -121,14 +121,17 @@ class Encoder:
         matrix[:, :first] = numbers
         if len(self.gappy):
             matrix[:, first : first + len(self.gappy)] = np.isnan(rows.numbers[:, self.gappy])
-        if self.flags:
-            values = zip(self._lookups, rows.categories.T.tolist(), strict=True)
-            columns = np.array([[flags.get(v, -1) for v in column] for flags, column in values], np.intp)
-            known = columns >= 0
-            matrix[known.nonzero()[1], columns[known]] = 1
+        self._set_flags(matrix, rows.categories)
         if len(self.ramp_columns):
             matrix[:, -len(self.ramp_columns) :] = self.ramps(numbers)
         return matrix
+
+    def _set_flags(self, matrix: Floats, categories: Texts) -> None:
+        if any(self.flags):
+            values = zip(self._lookups, categories.T.tolist(), strict=True)
+            columns = np.array([[flags.get(v, -1) for v in column] for flags, column in values], np.intp)
+            known = columns >= 0
+            matrix[known.nonzero()[1], columns[known]] = 1
 
     def scaled(self, numbers: Floats) -> Floats:
         # Centred in float64, as a timestamp's differences would not survive float32.

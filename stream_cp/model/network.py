@@ -76,7 +76,7 @@ class Network:
             return self.scale.knots(logits) if logits.shape[1] > 1 else self.scale.values(logits)
         if self.text:
             logits *= self.text.trust(rows, bags, alone=not self.encoder.width)[:, None]
-        return softmax(logits)
+        return self._softmax(logits)
 
     def logits(self, encoded: Floats) -> Floats:
         values = encoded
@@ -86,6 +86,9 @@ class Network:
             values = values @ weights
             values += bias
         return values
+
+    def _softmax(self, logits: Floats) -> Floats:
+        return softmax(logits)
 
     def unseen(self, categories: Texts) -> Bools:
         return self.encoder.unseen(categories)

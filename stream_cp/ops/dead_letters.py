@@ -1,6 +1,6 @@
 """Reading dead letters, and sending them again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
 import msgspec
@@ -14,7 +14,7 @@ _MARK = b"resent"
 
 def read_dead_letters(
     transport: Transport, topic: str, start: Mapping[Partition, int] = {}
-) -> Iterator[list[Record]]:
+) -> Iterator[Sequence[Record]]:
     """What the topic holds now."""
     with closing(transport.reader([topic], start)) as reader:
         while reader.behind():

@@ -1,7 +1,7 @@
 """Finds all that a pipeline's topics still hold of one event. Kafka has no index by id, so each is read in full."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ def search(transport: Transport, topics: Topics, id: str, codec: Codec, labels: 
     return found
 
 
-def _batches(transport: Transport, topic: str) -> Iterator[list[Record]]:
+def _batches(transport: Transport, topic: str) -> Iterator[Sequence[Record]]:
     """What the topic holds now, however fast it grows meanwhile. One that does not exist holds nothing."""
     with closing(transport.admin()) as admin:
         if not (partitions := partitions_of(admin.describe([topic]))):

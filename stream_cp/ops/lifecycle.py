@@ -9,6 +9,7 @@ from stream_cp.messages.alerts import read_alert
 from stream_cp.ops.topic_watch import TopicState, TopicWatch, absence
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Interrupted, Reader, Record, TooLarge
+from stream_cp.transports.batches import of_topic
 
 log = logging.getLogger(__name__)
 
@@ -113,8 +114,7 @@ class Lifecycle:
 
 
 def log_alerts(records: Sequence[Record], topic: str) -> None:
-    for record in records:
-        if record.topic == topic:
-            alert = read_alert(record.value or b"")
-            level = logging.WARNING if alert.severity == "warning" else logging.INFO
-            log.log(level, "%s", alert, extra={"alert": alert})
+    for record in of_topic(records, topic):
+        alert = read_alert(record.value or b"")
+        level = logging.WARNING if alert.severity == "warning" else logging.INFO
+        log.log(level, "%s", alert, extra={"alert": alert})

@@ -6,13 +6,12 @@ import numpy as np
 
 from stream_cp.maths.arrays import Floats
 from stream_cp.transports.base import Record
+from stream_cp.transports.batches import last_records, partition_numbers, timestamps
 
 _AHEAD = 300.0
 """The seconds by which a timestamp may lie in the future. Clocks that are kept in time differ by far less."""
 _BEHIND = 3000.0
 """The seconds by which a partition's timestamps may go back. A wrong time zone moves them an hour or more."""
-_SAMPLE = 64
-"""While no record is old, one in so many is enough to know how far each partition has got."""
 
 
 class ClockCheck:
@@ -25,11 +24,13 @@ class ClockCheck:
         """The seconds by which a clock seems to be ahead, or below 0 behind. 0 if nothing is wrong."""
         if (ahead := float(np.fmax.reduce(times, initial=now)) - now) > _AHEAD:
             return ahead
-        any_old, back = np.fmin.reduce(times, initial=now) < now - _BEHIND, 0.0
-        for record in records if any_old else records[::-_SAMPLE]:
-            if record.time is not None:
-                latest = self._latest[record.partition] = max(
-                    self._latest.get(record.partition, 0), record.time
-                )
-                back = min(back, record.time - latest)
+        if np.fmin.reduce(times, initial=now) >= now - _BEHIND:
+            for last in last_records(records):
+                self._latest[last.partition] = max(self._latest.get(last.partition, 0), last.time or 0)
+            return 0.0
+        back, stamps, partitions = 0.0, timestamps(records), partition_numbers(records)
+        for partition in np.unique(partitions).tolist():
+            own = np.append(self._latest.get(partition, 0), stamps[partitions == partition])
+            latest = np.fmax.accumulate(own)
+            back, self._latest[partition] = min(back, float(np.nanmin(own - latest))), float(latest[-1])
         return back if back < -_BEHIND else 0.0

@@ -39,7 +39,7 @@ class Batcher:
 
     def __init__(self, responder: Responder, link: MonitorLink, format: EventFormat) -> None:
         self._responder, self._link = responder, link
-        self._readers = EventReaders(responder.schema, format, JSON)
+        self._readers = EventReaders(responder.schema, format, JSON, responder.engine)
         self._waiting: list[_Request] = []
         self._events = 0
 
@@ -82,10 +82,10 @@ class Batcher:
                 partial(self._readers.read_extra, events.records),
                 np.full(len(events.ids), now),
             )
-            response = responder.respond(events.ids, events.rows, read_extra, times, now, events.copied)
+            response = responder.respond(events.ids, events.rows, read_extra, times, now)
             self._link.report(response)
             responder.counts.update(events=len(events.ids), batches=1)
-            predictions = response.predictions
+            predictions = responder.write(response.answers, events.copied)
         for items, answer in requests:
             end = start + len(items.records)
             answer.set_result(encode(predictions[start:end] if items.is_array else predictions[start]))

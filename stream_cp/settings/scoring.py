@@ -58,3 +58,12 @@ class Delivery(Settings, frozen=True):
     batch_size: Annotated[int, Meta(ge=1, le=100_000, description="The most events in one model call.")] = (
         4000
     )
+
+
+class EngineChoice(Settings, frozen=True):
+    """Process"""
+
+    engine: Annotated[
+        Literal["auto", "python", "native"],
+        Meta(description="What does the work. `auto` is native if stream-cp-native is installed."),
+    ] = "auto"

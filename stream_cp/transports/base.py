@@ -78,23 +78,13 @@ def missing_topics(topics: Sequence[Topic]) -> MissingTopics:
     )
 
 
-def refuse_oversized(records: Sequence[Record]) -> None:
-    """Senders keep within `MAX_RECORD_BYTES`, so a record past it is a bug, which no retry would cure."""
-    for record in records:
-        size = len(record.value or b"") + len(record.key or b"")
-        for name, value in record.headers:
-            size += len(name) + len(value or b"")
-        if size > MAX_RECORD_BYTES:
-            raise OverflowError(f"a record of {size} bytes for {record.topic} is over {MAX_RECORD_BYTES}")
-
-
 class Reader(Protocol):
     """Reads every partition of some topics, outside any group."""
 
     in_touch: bool
     """False from when the broker is found not to answer, until it does again."""
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         """Up to `limit` records. Waits for the first, and never for more."""
 
     def behind(self) -> set[Partition]:
@@ -121,7 +111,7 @@ class Member(Writer, Protocol):
     partitions commits by itself first. `close` commits nothing.
     """
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         """As `Reader.poll`. A new group starts from the earliest offset."""
 
 

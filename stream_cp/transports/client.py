@@ -19,7 +19,7 @@ QUEUE_BYTES = 16 * 2**20
 class Consumer(Protocol):
     """Reads committed records. From an offset that no longer exists, it logs so and goes to the earliest."""
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         """Raises `Interrupted` if the group has dropped this consumer."""
 
     def assign(self, start: Offsets) -> None:

@@ -14,8 +14,12 @@ def connect(connection: Connection) -> GroupTransport:
         from stream_cp.transports.kafka_python.client import KafkaPythonClient
 
         return KafkaTransport(KafkaPythonClient(connection), connection)
-    if find_spec("confluent_kafka") is None:
-        raise UserError('--client confluent needs confluent-kafka; run: pip install "stream-cp[fast]"')
+    require_confluent()
     from stream_cp.transports.confluent.client import ConfluentClient
 
     return KafkaTransport(ConfluentClient(connection), connection)
+
+
+def require_confluent() -> None:
+    if find_spec("confluent_kafka") is None:
+        raise UserError('--client confluent needs confluent-kafka; run: pip install "stream-cp[fast]"')

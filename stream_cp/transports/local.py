@@ -23,8 +23,8 @@ from stream_cp.transports.base import (
     Partition,
     Record,
     Topic,
-    refuse_oversized,
 )
+from stream_cp.transports.batches import refuse_oversized
 
 FORMAT = 1
 _TABLES = """

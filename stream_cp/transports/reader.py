@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 from stream_cp.transports.background import Background
 from stream_cp.transports.base import Admin, Interrupted, Partition, Record, partitions_of
+from stream_cp.transports.batches import last_records
 from stream_cp.transports.client import Client
 
 log = logging.getLogger(__name__)
@@ -34,14 +35,14 @@ class KafkaReader:
             undo.pop_all()
         self._watcher = Background(f"ends-{topics[0]}", self._watch)
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         self._watcher.check()
         if added := dict.fromkeys(self._ends.keys() - self._positions.keys(), 0):
             self._consumer.assign(added)
             self._positions |= added
         records = self._consumer.poll(limit, timeout)
-        for record in records:
-            self._positions[record.topic, record.partition] = record.offset + 1
+        for last in last_records(records):
+            self._positions[last.topic, last.partition] = last.offset + 1
         return records
 
     def behind(self) -> set[Partition]:

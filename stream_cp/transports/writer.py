@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from stream_cp.transports.base import Interrupted, Partition, Record, refuse_oversized
+from stream_cp.transports.base import Interrupted, Partition, Record
+from stream_cp.transports.batches import last_records, parts_of, refuse_oversized
 from stream_cp.transports.client import Client
 
 
@@ -20,9 +21,9 @@ class KafkaWriter:
     def send(self, records: Sequence[Record]) -> None:
         refuse_oversized(records)
         with self._unbroken():
-            if records:
+            for part in parts_of(records):
                 self._begin()
-                self._producer.send(records)
+                self._producer.send(part)
 
     def commit(self) -> None:
         with self._unbroken():
@@ -72,11 +73,11 @@ class KafkaMember(KafkaWriter):
             self._consumer.subscribe(topic, self._release)
             undo.pop_all()
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         with self._unbroken():
             records = self._consumer.poll(limit, timeout)
-        for number, offset in {record.partition: record.offset for record in records}.items():
-            self._positions[self._topic, number] = offset + 1
+        for last in last_records(records):
+            self._positions[self._topic, last.partition] = last.offset + 1
         return records
 
     def close(self) -> None:

@@ -5,9 +5,10 @@ Without this, a monitor that is catching up would take a label it has not yet re
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from stream_cp.transports.base import Partition, Reader, Record
+from stream_cp.transports.batches import joined, last_records
 
 
 class MergedReader:
@@ -45,24 +46,25 @@ class MergedReader:
         """The time up to which the first reader, which has the observations, has been read."""
         return min(self._read_until(next(iter(self._limits))), self._clock())
 
-    def poll(self) -> list[Record]:
-        records: list[Record] = []
+    def poll(self) -> Sequence[Record]:
+        records: Sequence[Record] = []
         for reader in sorted(self._limits, key=self._read_until):
             # Until the first observation has shown how far back they begin, nobody can say how long a label has waited.
             if reader is not next(iter(self._limits)) and self.observed_until == -math.inf:
                 continue
             # A reader that has a backlog waits for the one that is further back.
             if not (records and reader.behind() and self._read_until(reader) > self._earliest()):
-                records += self._note(reader.poll(self._limits[reader], 0))
+                records = joined(records, self._note(reader.poll(self._limits[reader], 0)))
         # Time passes on an idle stream too. It goes back only when a record shows that the one before it was stamped
         # too late, since one such timestamp must not put every later event past the horizon.
         latest = max(self._clock() - min(self._ages.values(), default=self._age_at_start), 0.0)
         self.now = min(max(self.now, self._earliest()), latest)
         return records
 
-    def _note(self, records: list[Record]) -> list[Record]:
+    def _note(self, records: Sequence[Record]) -> Sequence[Record]:
         wall = self._clock()
-        for partition, last in {(record.topic, record.partition): record for record in records}.items():
+        for last in last_records(records):
+            partition = last.topic, last.partition
             self.offsets[partition] = last.offset + 1
             self._times[partition] = min(wall if last.time is None else last.time, wall)
             self._ages[partition] = wall - self._times[partition]

@@ -28,6 +28,7 @@ from stream_cp.services.record_limits import RecordLimits
 from stream_cp.settings.labels import Monitoring
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.base import Interrupted, Record, Transport, Writer
+from stream_cp.transports.batches import of_topic, value_bytes
 
 log = logging.getLogger(__name__)
 
@@ -160,10 +161,10 @@ class MonitorRunner:
             complete_until = self._complete_until(monitor, merge)
             outputs += monitor.handle(records, merge.now, time.time(), merge.observed_until, complete_until)
             self._lag = max(self._lag, time.time() - monitor.oldest_event)
-            if any(record.topic == labels for record in records[:1] + records[-1:]):
+            if of_topic(records, labels):
                 self._labels_seen = time.monotonic()
             cadence = self.label_cadence if time.monotonic() < self._labels_seen + 1 else self.cadence
-            read += sum(len(record.value or b"") for record in records)
+            read += value_bytes(records)
             looked, behind = time.time(), merge.behind
             self._read_until = self._read_until if behind else looked
             soon = (read or outputs) and not behind

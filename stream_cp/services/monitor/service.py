@@ -27,6 +27,7 @@ from stream_cp.settings.tracking import Tracking
 from stream_cp.store.model_finder import ModelFinder
 from stream_cp.store.store import Store
 from stream_cp.transports.base import Record
+from stream_cp.transports.batches import of_topic
 
 
 class Skew(NamedTuple):
@@ -95,7 +96,7 @@ class MonitorService:
         topics, outputs = self._topics, list[Record]()
         self.oldest_event = math.inf
         observations = (self._timed(batch, wall_clock) for batch in self._observations(records, now, outputs))
-        sent = [record for record in records if record.topic == topics.labels]
+        sent = of_topic(records, topics.labels)
         labels = (
             self._labels(sent, now, wall_clock, outputs)._replace(observed_until=observed_until)
             if sent
@@ -134,7 +135,7 @@ class MonitorService:
         self, records: Sequence[Record], now: float, outputs: list[Record]
     ) -> Iterator[Observations]:
         topic = self._topics.predictions if self._own else self._topics.observations
-        scored = [record for record in records if record.topic == topic]
+        scored = list(of_topic(records, topic))
         if self._own:
             batches, rejected = self._own.read(scored, now)
             outputs += [alert_record(alert, self._topics.alerts) for alert in self._own.alerts(now)]

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,9 +14,10 @@ from stream_cp.adapt.candidate_rows import CandidateRows
 from stream_cp.adapt.handover import Control
 from stream_cp.adapt.lineup import Lineup, LineupAnswers
 from stream_cp.adapt.predictor import Predictor
+from stream_cp.engines.base import PYTHON, Engine
 from stream_cp.maths.arrays import Floats
 from stream_cp.messages.internal import NewerFormat, read_internal
-from stream_cp.messages.predictions import AnyPrediction, PredictionWriter
+from stream_cp.messages.predictions import LineupWriter
 from stream_cp.model.observations import Observations
 from stream_cp.model.schema import Rows, Schema
 from stream_cp.services.scorer.new_features import NewFeatures
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Response(NamedTuple):
-    predictions: list[AnyPrediction]
+    answers: LineupAnswers
     observations: Observations
     alerts: list[Alert]
 
@@ -35,11 +37,11 @@ class Response(NamedTuple):
 class Responder:
     """Before each batch, call `swap`, and read the events as the features of `schema`.
 
-    `read_control` may be called from another thread. With `only_json`, the predictions are fit for encoding alone.
+    `read_control` may be called from another thread. With `only_json`, what `write` gives is fit for encoding alone.
     """
 
-    def __init__(self, live: LiveModel, output: Output, *, only_json: bool) -> None:
-        self._live, self._output, self._only_json = live, output, only_json
+    def __init__(self, live: LiveModel, output: Output, engine: Engine = PYTHON, *, only_json: bool) -> None:
+        self._live, self._output, self.engine, self._only_json = live, output, engine, only_json
         self._control = Control()
         self.counts: Counter[str] = Counter()
         self._serve(live.lineup)
@@ -66,9 +68,9 @@ class Responder:
 
     def swap(self) -> None:
         """Takes up the models that the store's pointer names now."""
-        if (lineup := self._live.lineup) is self._lineup:
+        if (lineup := self._live.lineup) is self._stored:
             return
-        self.counts["swaps"] += lineup.live is not self.predictor
+        self.counts["swaps"] += lineup.live is not self._stored.live
         if lineup.live.model.schema != self.schema:
             self._new_features = NewFeatures(self.schema, lineup.live.model.schema, lineup.live.version)
         self._serve(lineup)
@@ -80,26 +82,13 @@ class Responder:
         read_extra: Callable[[Schema], CandidateRows],
         times: Floats,
         now: float,
-        copied: Sequence[dict[str, Any]] = (),
     ) -> Response:
-        """One prediction for each event. `read_extra` reads further features of the same events."""
+        """Each event's answer, to be given to `write`. `read_extra` reads further features of the same events."""
         control = self._control
         answers = self._lineup.answer(rows, ids, control, read_extra)
-        predictions = self._predictions(answers, copied)
         observations = answers.observations(times, control.share, self._output.audit_share)
         self._count(answers)
-        return Response(
-            predictions, replace(observations, scored_at=now), self._new_features.check(rows, now)
-        )
-
-    def _predictions(self, answers: LineupAnswers, copied: Sequence[dict[str, Any]]) -> list[AnyPrediction]:
-        predictions, tried = self._writers[0](answers.live, copied), answers.tried
-        if tried and tried.answers and tried.chosen.any():
-            places = tried.places[tried.chosen].tolist()
-            own = self._writers[1](tried.answers.only(tried.chosen), copied and [copied[at] for at in places])
-            for place, prediction in zip(places, own, strict=True):
-                predictions[place] = prediction
-        return predictions
+        return Response(answers, replace(observations, scored_at=now), self._new_features.check(rows, now))
 
     def _count(self, answers: LineupAnswers) -> None:
         rows, predictor, tried = answers.live.rows, answers.predictor, answers.tried
@@ -117,7 +106,6 @@ class Responder:
         self.counts["reviews"] += int(np.count_nonzero(reviewed))
 
     def _serve(self, lineup: Lineup) -> None:
-        self._lineup = lineup
-        self._writers = [
-            PredictionWriter(each, self._output, only_json=self._only_json) for each in lineup.predictors
-        ]
+        self._stored, self._lineup = lineup, lineup.map(self.engine.predictor)
+        writer = partial(self.engine.prediction_writer, output=self._output, only_json=self._only_json)
+        self.write = LineupWriter(*map(writer, lineup.predictors))

@@ -1,6 +1,7 @@
 """Drives a scorer on a transport: poll, score, send, and commit about ten times a second."""
 
 import gc
+import math
 import time
 from contextlib import ExitStack, closing
 
@@ -12,6 +13,8 @@ from stream_cp.store.live_model import LiveModel
 from stream_cp.transports.base import GroupTransport, Member, Reader
 
 _COMMIT_SECONDS = 0.1
+_IDLE_COMMIT_SECONDS = 0.02
+"""The least time from one commit to an early one, which bounds the transactions that a broker has to write."""
 _CONTROL_SECONDS = 0.02
 _BATCH_CELLS = 80_000
 """Events × outputs, so that the arrays of a batch stay near the processor."""
@@ -53,10 +56,15 @@ def run_scorer(
 
     def score(member: Member, control: Reader | None) -> None:
         control_read, commit_by, state = 0.0, None, lifecycle.topics
+        # Readers see a transaction's records only at its commit, so one that has run out of events ends early.
+        idle_seconds = _IDLE_COMMIT_SECONDS if delivery.delivery == "exactly-once" else math.inf
+        idle_commit_from = time.monotonic() + idle_seconds
         while lifecycle.session_goes_on():
-            wait = _COMMIT_SECONDS if commit_by is None else max(commit_by - time.monotonic(), 0)
+            wait = (
+                _COMMIT_SECONDS if commit_by is None else min(commit_by, idle_commit_from) - time.monotonic()
+            )
             fitting = _BATCH_CELLS // scorer.predictor.model.outputs
-            events = member.poll(min(delivery.batch_size, fitting), wait)
+            events = member.poll(min(delivery.batch_size, fitting), max(wait, 0))
             if (now := time.monotonic()) >= control_read + _CONTROL_SECONDS and control:
                 scorer.read_control(control.poll(1000, 0))
                 control_read = now
@@ -68,9 +76,9 @@ def run_scorer(
             # Messages that were all skipped give no output, and their offsets still have to be committed.
             if outputs or events:
                 commit_by = commit_by or now + _COMMIT_SECONDS
-            if commit_by and time.monotonic() >= commit_by:
+            if commit_by and time.monotonic() >= (commit_by if events else min(commit_by, idle_commit_from)):
                 member.commit()
-                commit_by = None
+                commit_by, idle_commit_from = None, time.monotonic() + idle_seconds
         member.commit()
 
     with live.following("score", pipeline.name) as follower:

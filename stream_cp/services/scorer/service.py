@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from itertools import repeat
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
+from stream_cp.engines.base import PYTHON, Engine
 from stream_cp.messages import predictions
 from stream_cp.messages.alerts import alert_record
 from stream_cp.messages.codec import JSON, Codec
-from stream_cp.messages.dead_letters import size
+from stream_cp.messages.dead_letters import HEADER_OVERHEAD, size
 from stream_cp.messages.events import Events
 from stream_cp.messages.internal import observation_records
 from stream_cp.model.observations import Observations
@@ -24,12 +24,8 @@ from stream_cp.services.scorer.responder import Responder
 from stream_cp.settings.pipeline import Topics
 from stream_cp.settings.scoring import EventFormat, Output
 from stream_cp.store.live_model import LiveModel
-from stream_cp.transports.base import Headers, Record
-
-_TRACING = (
-    *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "x-datadog-"),
-    *("x-amzn-trace-id", "x-cloud-trace-context", "x-request-id", "x-correlation-id", "correlation-id"),
-)
+from stream_cp.transports.base import Record
+from stream_cp.transports.batches import joined, largest, timestamps
 
 
 class Scorer(Responder):
@@ -40,10 +36,14 @@ class Scorer(Responder):
         format: EventFormat = EventFormat(),
         output: Output = Output(),
         codec: Codec = JSON,
+        engine: Engine = PYTHON,
     ) -> None:
-        super().__init__(live, output, only_json=codec.encode is predictions.encode)
-        self._topics, self._encode = topics, codec.encode
-        self._readers, self._dead_letters = EventReaders(self.schema, format, codec), DeadLetters(topics)
+        super().__init__(live, output, engine, only_json=codec.encode is predictions.encode)
+        self._topics, self._prediction_records = topics, engine.prediction_records(topics.predictions, codec)
+        self._readers, self._dead_letters = (
+            EventReaders(self.schema, format, codec, engine),
+            DeadLetters(topics),
+        )
         self._clock_check, self._limits = ClockCheck(), RecordLimits(topics)
         self.skipped: Counter[str] = Counter()
         self.lag = 0.0
@@ -51,23 +51,21 @@ class Scorer(Responder):
 
     def handle(
         self, records: Sequence[Record], now: float, topics: TopicState = TopicState()
-    ) -> list[Record]:
+    ) -> Sequence[Record]:
         """What it returns fits the limits of `topics`."""
         self.swap()
         outputs = [alert_record(alert, self._topics.alerts) for alert in self._live.alerts(now)]
         self.lag = max(now - (records[0].time or now), 0.0) if records else 0.0
         if not records:
             return outputs
-        events, answered = self._readers.read(records, self.schema), []
+        events = self._readers.read(records, self.schema)
+        answered: Sequence[Record] = []
         if events.ids:
-            stamps = np.array([record.time for record in events.records], dtype=np.float64)
-            read_extra = partial(self._readers.read_extra, events.records)
+            stamps, read_extra = timestamps(events.records), partial(self._readers.read_extra, events.records)
             # A missing time is NaN here, and a producer's clock may run ahead of ours.
-            response = self.respond(
-                events.ids, events.rows, read_extra, np.fmin(stamps, now), now, events.copied
-            )
-            values = list(map(self._encode, response.predictions))
-            answered = self._addressed(values, events, topics.limit(self._topics.predictions))
+            response = self.respond(events.ids, events.rows, read_extra, np.fmin(stamps, now), now)
+            answered = self._prediction_records(self.write, response.answers, events)
+            answered = self._fitting(answered, events, topics.limit(self._topics.predictions))
             observations = replace(response.observations, skew=self._clock_check(events.records, stamps, now))
             outputs += self._observations(observations, topics.limit(self._topics.observations))
             outputs += [alert_record(alert, self._topics.alerts) for alert in response.alerts]
@@ -75,15 +73,11 @@ class Scorer(Responder):
         self.skipped += events.skipped
         read = len(records) - events.skipped.total()
         outputs += self._dead_letters(events.rejected, read, self.predictor.version, now)
-        return answered + self._limits.fit(outputs, topics.limit, now)
+        return joined(answered, self._limits.fit(outputs, topics.limit, now))
 
-    def _addressed(self, values: list[bytes], events: Events, limit: int) -> list[Record]:
-        """The predictions as records. A huge key, header or copied field rejects its event."""
-        keys = [event.key for event in events.records]
-        headers = [event.headers and _tracing(event.headers) for event in events.records]
-        outputs = list(map(Record, repeat(self._topics.predictions), values, keys, headers))
-        largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
-        if largest <= limit and not any(headers):
+    def _fitting(self, outputs: Sequence[Record], events: Events, limit: int) -> Sequence[Record]:
+        """A huge key, header or copied field rejects its event."""
+        if largest(outputs, HEADER_OVERHEAD) <= limit:
             return outputs
         cause = f"its prediction, with its key, headers and fields, is over {limit:,} bytes"
         fitting = []
@@ -98,12 +92,3 @@ class Scorer(Responder):
         return (
             observation_records(observations, self._topics.observations, limit) if len(observations) else []
         )
-
-
-def _tracing(headers: Headers) -> Headers:
-    return [header for header in headers if _is_for_tracing(header[0])]
-
-
-@lru_cache(1024)
-def _is_for_tracing(name: str) -> bool:
-    return name.lower().startswith(_TRACING)

@@ -15,6 +15,9 @@ _TOKEN_SECONDS = 30
 
 
 class ConfluentClient:
+    consumer_type: type[ConfluentConsumer] = ConfluentConsumer
+    producer_type: type[ConfluentProducer] = ConfluentProducer
+
     def __init__(self, connection: Connection) -> None:
         self._patience = connection.connect_timeout
         self._session_ms = round(connection.session_timeout * 1000)
@@ -54,7 +57,7 @@ class ConfluentClient:
             # By default a full queue stops fetching for a second, long after it has been emptied.
             "fetch.queue.backoff.ms": 10,
         }
-        return ConfluentConsumer(self._common | own | self._options, self._patience)
+        return self.consumer_type(self._common | own | self._options, self._patience)
 
     def producer(self, transactional_id: str | None, batch_bytes: int) -> ConfluentProducer:
         own: dict[str, Any] = {
@@ -71,7 +74,7 @@ class ConfluentClient:
         }
         if transactional_id is not None:
             own |= {"transactional.id": transactional_id, "transaction.timeout.ms": self._session_ms}
-        return ConfluentProducer(self._common | own | self._options, self._patience)
+        return self.producer_type(self._common | own | self._options, self._patience)
 
 
 def _security(connection: Connection, options: dict[str, str]) -> dict[str, Any]:

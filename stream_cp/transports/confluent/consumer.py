@@ -1,6 +1,6 @@
 """Reading, and membership of a group, through confluent-kafka."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -29,31 +29,9 @@ class ConfluentConsumer:
         with translated():
             self._consumer: Any = Consumer(config | {"error_cb": self._faults.note, "logger": self._faults})
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         self._revoked.clear()
-        with translated():
-            # `consume` waits out its whole timeout for a full batch, so it waits for one record only.
-            messages = self._consumer.consume(limit, 0)
-            if not messages and timeout > 0:
-                messages = self._consumer.consume(1, timeout)
-                if messages and limit > 1:
-                    messages += self._consumer.consume(limit - 1, 0)
-        records = []
-        for m in messages:
-            # An error arrives as a message, with its text as the value.
-            if m.error() is not None:
-                self._note(m)
-                continue
-            stamp = m.timestamp()[1]
-            time = stamp / 1000 if stamp >= 0 else None
-            try:
-                record = Record(
-                    m.topic(), m.value(), m.key(), m.headers() or (), time, m.partition(), m.offset()
-                )
-            except SystemError:
-                # A header name that is not UTF-8 leaves an error pending in the client. The rest is good.
-                record = Record(m.topic(), m.value(), m.key(), (), time, m.partition(), m.offset())
-            records.append(record)
+        records = self._fetch(limit, timeout)
         self._report_resets()
         self._faults.check()
         if self._revoked:
@@ -126,10 +104,35 @@ class ConfluentConsumer:
         self._release = None
         Background("closing", close).stop()
 
-    def _note(self, message: Any) -> None:
-        error = message.error()
+    def _fetch(self, limit: int, timeout: float) -> Sequence[Record]:
+        with translated():
+            # `consume` waits out its whole timeout for a full batch, so it waits for one record only.
+            messages = self._consumer.consume(limit, 0)
+            if not messages and timeout > 0:
+                messages = self._consumer.consume(1, timeout)
+                if messages and limit > 1:
+                    messages += self._consumer.consume(limit - 1, 0)
+        records = []
+        for m in messages:
+            # An error arrives as a message, with its text as the value.
+            if m.error() is not None:
+                self._note(m.error(), (m.topic(), m.partition()), m.offset())
+                continue
+            stamp = m.timestamp()[1]
+            time = stamp / 1000 if stamp >= 0 else None
+            try:
+                record = Record(
+                    m.topic(), m.value(), m.key(), m.headers() or (), time, m.partition(), m.offset()
+                )
+            except SystemError:
+                # A header name that is not UTF-8 leaves an error pending in the client. The rest is good.
+                record = Record(m.topic(), m.value(), m.key(), (), time, m.partition(), m.offset())
+            records.append(record)
+        return records
+
+    def _note(self, error: KafkaError, partition: Partition, offset: int) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
-            self._ends[message.topic(), message.partition()] = message.offset()
+            self._ends[partition] = offset
         elif error.code() == KafkaError._MAX_POLL_EXCEEDED:
             self._faults.fail(Interrupted(error.str()))
         elif self._release is not None or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -142,7 +145,7 @@ class ConfluentConsumer:
                 earliest, _ = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._patience)
             report_reset(partition, wanted, earliest)
 
-    def _on_assign(self, _: object, partitions: list[TopicPartition]) -> None:
+    def _on_assign(self, client: object, partitions: list[TopicPartition]) -> None:
         member_id = self._consumer.memberid()
         if self._member_id not in (None, member_id):
             self._faults.fail(self._dropped())

@@ -24,7 +24,7 @@ class ConfluentProducer:
             "on_delivery": lambda error, _: faults.fail(fault(error)),
         }
         with translated():
-            self._producer: Any = Producer(config | callbacks)
+            self._producer = self._open(config | callbacks)
             if "transactional.id" in config:
                 self._producer.init_transactions(patience)
 
@@ -62,7 +62,7 @@ class ConfluentProducer:
     def flush(self) -> None:
         with translated():
             unsent = self._producer.flush(self._patience)
-        self._faults.check()
+        self._check()
         if unsent:
             raise Interrupted(
                 f"{unsent} records were not acknowledged in {self._patience:g}s: {self._faults.last}"
@@ -84,7 +84,13 @@ class ConfluentProducer:
             self._producer.purge(blocking=False)
         Background("closing", lambda _: self._producer.close()).stop()
 
+    def _open(self, config: dict[str, Any]) -> Any:
+        return Producer(config)
+
     def _serve(self) -> None:
         """An acknowledged record keeps its room in the queue until a poll."""
         self._producer.poll(0)
+        self._check()
+
+    def _check(self) -> None:
         self._faults.check()

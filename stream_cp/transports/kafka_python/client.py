@@ -20,6 +20,9 @@ _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | Kaf
 
 
 class KafkaPythonClient:
+    consumer_type: type[KafkaPythonConsumer] = KafkaPythonConsumer
+    producer_type: type[KafkaPythonProducer] = KafkaPythonProducer
+
     def __init__(self, connection: Connection) -> None:
         # It logs an error for each attempt to connect, and at its lowest level the bytes of a login.
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -55,7 +58,7 @@ class KafkaPythonClient:
             # A fetch that waits on idle partitions holds up the next one for the busy ones.
             fetch_max_wait_ms=50 if group else 100,
         )
-        return KafkaPythonConsumer(consumer, self._patience)
+        return self.consumer_type(consumer, self._patience)
 
     def producer(self, transactional_id: str | None, batch_bytes: int) -> KafkaPythonProducer:
         producer = self._open(
@@ -68,7 +71,7 @@ class KafkaPythonClient:
             # A transaction often has to wait a few milliseconds for the end of the one before.
             retry_backoff_ms=10,
         )
-        return KafkaPythonProducer(producer, self._patience)
+        return self.producer_type(producer, self._patience)
 
     def _open(self, kind: Any, **own: object) -> Any:
         config = self._common | own | self._options

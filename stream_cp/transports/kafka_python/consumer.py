@@ -1,6 +1,6 @@
 """Reading, and membership of a group, through kafka-python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,7 @@ class KafkaPythonConsumer:
         self._joining: Any = None
         self._member_id = ""
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Sequence[Record]:
         with translated():
             if self._joining is not None and not self._await_join(timeout * 1000):
                 return []
@@ -32,19 +32,7 @@ class KafkaPythonConsumer:
             except errors.OffsetOutOfRangeError as error:
                 self._reset(error.args[0])
                 return []
-        return [
-            Record(
-                topic,
-                r.value,
-                r.key,
-                r.headers,
-                r.timestamp / 1000 if r.timestamp >= 0 else None,
-                number,
-                r.offset,
-            )
-            for (topic, number), records in fetched.items()
-            for r in records
-        ]
+        return self._records(fetched)
 
     def assign(self, start: Offsets) -> None:
         self._consumer.assign([*self._consumer.assignment(), *map(TopicPartition._make, start)])
@@ -88,6 +76,9 @@ class KafkaPythonConsumer:
             self._consumer.close(autocommit=False, timeout_ms=CLOSING_SECONDS * 1000)
         self._consumer._client.close()
 
+    def _records(self, fetched: dict[Any, list[Any]]) -> Sequence[Record]:
+        return [as_record(record) for records in fetched.values() for record in records]
+
     def _join(self, timeout_ms: float) -> bool:
         """Takes the place of the client's own joining, which its `poll` calls at each rebalance.
 
@@ -119,6 +110,11 @@ class KafkaPythonConsumer:
         for partition, earliest in self._consumer.beginning_offsets(list(wanted), self._patience_ms).items():
             report_reset(partition, wanted[partition], earliest)
             self._consumer.seek(partition, earliest)
+
+
+def as_record(read: Any) -> Record:
+    time = read.timestamp / 1000 if read.timestamp >= 0 else None
+    return Record(read.topic, read.value, read.key, read.headers, time, read.partition, read.offset)
 
 
 def to_commit(offsets: Offsets) -> dict[Any, Any]:

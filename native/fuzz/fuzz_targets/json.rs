@@ -1,0 +1,6 @@
+#![no_main]
+
+#[path = "../../tests/checks/json.rs"]
+mod checks;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = checks::check(input));

@@ -1,0 +1,135 @@
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use super::{Matrix, map_rows, require, values};
+use crate::model::encoder::{self, Ramp};
+use crate::model::network::{self, Layer};
+use crate::model::p_values::{self, Table};
+
+#[pyclass(frozen, module = "stream_cp_native")]
+pub struct Encoder(encoder::Encoder);
+
+#[pymethods]
+impl Encoder {
+    #[new]
+    fn new(
+        scaling: [Vec<f64>; 4],
+        heavy: Vec<usize>,
+        gappy: Vec<usize>,
+        ramps: Vec<(usize, f32, f32)>,
+        width: usize,
+    ) -> PyResult<Self> {
+        let [low, high, centre, gain] = scaling;
+        let ramps = ramps.into_iter().map(|(column, start, slope)| Ramp { column, start, slope }).collect();
+        let encoder = encoder::Encoder { low, high, centre, gain, heavy, gappy, ramps, width };
+        require(encoder.is_consistent(), "the encoder's parts do not fit together")?;
+        Ok(Self(encoder))
+    }
+
+    fn encode<'py>(&self, numbers: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f32>> {
+        require(numbers.shape()[1] == self.0.centre.len(), "the rows do not fit the encoder")?;
+        map_rows(&numbers, self.0.width, |row, encoded| self.0.encode(row, encoded))
+    }
+}
+
+#[pyclass(frozen, module = "stream_cp_native")]
+pub struct Layers {
+    layers: Vec<Layer>,
+    inputs: usize,
+    outputs: usize,
+}
+
+#[pymethods]
+impl Layers {
+    #[new]
+    fn new(inputs: usize, given: Vec<(PyReadonlyArray2<f32>, PyReadonlyArray1<f32>)>) -> PyResult<Self> {
+        let (mut layers, mut outputs) = (Vec::new(), inputs);
+        for (weights, bias) in given {
+            require(
+                weights.shape() == [outputs, bias.len()] && !bias.is_empty(),
+                "the layers do not fit together",
+            )?;
+            outputs = bias.len();
+            layers.push(Layer { weights: values(&weights).into(), bias: values(&bias).into() });
+        }
+        Ok(Self { layers, inputs, outputs })
+    }
+
+    fn logits<'py>(&self, encoded: PyReadonlyArray2<'py, f32>) -> PyResult<Matrix<'py, f32>> {
+        require(encoded.shape()[1] == self.inputs, "the rows do not fit the layers")?;
+        map_rows(&encoded, self.outputs, |row, logits| {
+            logits.copy_from_slice(&network::logits(&self.layers, row))
+        })
+    }
+}
+
+#[pyfunction]
+pub fn softmax(logits: PyReadonlyArray2<'_, f32>) -> PyResult<Matrix<'_, f64>> {
+    map_rows(&logits, logits.shape()[1], network::softmax)
+}
+
+#[pyfunction]
+pub fn ratio_scores(probabilities: PyReadonlyArray2<'_, f64>) -> PyResult<Matrix<'_, f64>> {
+    map_rows(&probabilities, probabilities.shape()[1], p_values::ratio_scores)
+}
+
+#[pyclass(frozen, module = "stream_cp_native")]
+pub struct Calibration(Vec<Table>);
+
+#[pymethods]
+impl Calibration {
+    #[new]
+    fn new(tables: Vec<(PyReadonlyArray1<f64>, PyReadonlyArray1<f64>)>) -> PyResult<Self> {
+        require(
+            tables.iter().all(|(knots, p)| p.len() == knots.len() + 1),
+            "a table's parts do not fit together",
+        )?;
+        Ok(Self(
+            tables
+                .iter()
+                .map(|(knots, p)| Table { knots: values(knots).into(), p: values(p).into() })
+                .collect(),
+        ))
+    }
+
+    fn p_values<'py>(&self, scores: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f64>> {
+        by_class(&scores, &self.0, Table::p_value)
+    }
+}
+
+#[pyclass(frozen, module = "stream_cp_native")]
+pub struct Tracked(Vec<p_values::Tracked>);
+
+#[pymethods]
+impl Tracked {
+    #[new]
+    fn new(levels: PyReadonlyArray1<f64>, thresholds: PyReadonlyArray2<f64>) -> PyResult<Self> {
+        require(
+            !levels.is_empty() && thresholds.shape()[1] == levels.len(),
+            "the thresholds do not fit the levels",
+        )?;
+        let (levels, thresholds) = (values(&levels), values(&thresholds));
+        Ok(Self(
+            thresholds.chunks_exact(levels.len()).map(|row| p_values::Tracked::new(&levels, row)).collect(),
+        ))
+    }
+
+    fn p_values<'py>(&self, scores: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f64>> {
+        by_class(&scores, &self.0, p_values::Tracked::p_value)
+    }
+}
+
+/// Reads each score from the one table, or from its own class's.
+fn by_class<'py, T>(
+    scores: &PyReadonlyArray2<'py, f64>,
+    tables: &[T],
+    read: impl Fn(&T, f64) -> f64,
+) -> PyResult<Matrix<'py, f64>> {
+    let classes = scores.shape()[1];
+    require(tables.len() == 1 || tables.len() == classes, "there is not a table for each class")?;
+    map_rows(scores, classes, |row, p| {
+        for ((out, &score), table) in p.iter_mut().zip(row).zip(tables.iter().cycle()) {
+            *out = read(table, score);
+        }
+    })
+}

@@ -1,0 +1,112 @@
+"""A predictor whose model has native steps in place of numpy's. Its decisions are the Python engine's own."""
+
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import stream_cp_native as native
+
+from stream_cp.adapt.predictor import Predictor, Thresholds
+from stream_cp.maths.arrays import Floats
+from stream_cp.maths.scores import Score
+from stream_cp.model.calibration import Calibration
+from stream_cp.model.encoder import Encoder
+from stream_cp.model.network import Network
+from stream_cp.model.schema import Rows
+from stream_cp.model.text.layer import TextLayer
+from stream_cp.model.text.words import words
+
+T = TypeVar("T")
+
+
+class NativePredictor(Predictor):
+    def __init__(self, original: Predictor) -> None:
+        model, student, score = original.model, original.model.student, original.model.score
+        if isinstance(student, Network):
+            text = student.text and _as(_TextLayer, student.text)
+            student = _Network(_as(_Encoder, student.encoder), student.layers, text, student.scale)
+        if score.name == "ratio":
+            score = _RatioScore(*msgspec.structs.astuple(score))
+        model = replace(model, student=student, score=score, calibration=_as(_Calibration, model.calibration))
+        super().__init__(model, original.decider.policy, original.version)
+
+    def _tracked_p_values(self, scores: Floats, tracked: Thresholds) -> Floats:
+        return native.Tracked(_doubles(tracked.levels), _doubles(tracked.scores)).p_values(_doubles(scores))
+
+
+class _Encoder(Encoder):
+    def __call__(self, rows: Rows) -> Floats:
+        matrix = self._native.encode(_doubles(rows.numbers))
+        self._set_flags(matrix, rows.categories)
+        return matrix
+
+    @cached_property
+    def _native(self) -> native.Encoder:
+        scaling = [each.tolist() for each in (self.low, self.high, self.centre, self.gain)]
+        ramps = (each.tolist() for each in (self.ramp_columns, self.ramp_starts, self.ramp_slopes))
+        heavy, gappy = self.heavy.tolist(), self.gappy.tolist()
+        return native.Encoder(scaling, heavy, gappy, list(zip(*ramps, strict=True)), self.width)
+
+
+class _Network(Network):
+    def logits(self, encoded: Floats) -> Floats:
+        return self._native.logits(encoded) if len(encoded) == 1 else super().logits(encoded)
+
+    def _softmax(self, logits: Floats) -> Floats:
+        return native.softmax(_singles(logits))
+
+    @cached_property
+    def _native(self) -> native.Layers:
+        return native.Layers(self.encoder.width, [(_singles(w), _singles(b)) for w, b in self.layers])
+
+
+class _ReadColumn(NamedTuple):
+    """It stands in for a column's `Bags`, and has their product with the weights in place of their two matrices."""
+
+    logits: Floats
+    known: Floats
+    unknown: Floats
+
+
+class _TextLayer(TextLayer):
+    def bags(self, rows: Rows) -> list[Any]:
+        read = (self._native.read(rows.categories[:, at].tolist(), at, words) for at in self.columns)
+        return [_ReadColumn(logits, *masses.T) for logits, masses in read]
+
+    def logits(self, bags: list[Any]) -> Floats:
+        return np.asarray(sum(each.logits for each in bags))
+
+    @cached_property
+    def _native(self) -> native.TextLayer:
+        return native.TextLayer(self.keys, _singles(self.idf), _singles(self.weights), self.unknown_idf)
+
+
+class _RatioScore(Score, frozen=True):
+    def of_classes(self, probabilities: Floats, uniform: Floats | None = None) -> Floats:
+        return native.ratio_scores(_doubles(probabilities))
+
+
+class _Calibration(Calibration):
+    def p_values(self, scores: Floats) -> Floats:
+        return self._native.p_values(_doubles(scores))
+
+    @cached_property
+    def _native(self) -> native.Calibration:
+        return native.Calibration(
+            [(_doubles(k), _doubles(p)) for k, p in zip(self.knots, self.p, strict=True)]
+        )
+
+
+def _as(subclass: type[T], original: Any) -> T:
+    """A dataclass's fields in its subclass."""
+    return subclass(*(getattr(original, field.name) for field in fields(original)))
+
+
+def _doubles(array: Floats) -> Floats:
+    return np.asarray(array, np.float64)
+
+
+def _singles(array: Floats) -> Floats:
+    return np.ascontiguousarray(array, np.float32)
