@@ -1,6 +1,7 @@
 """Nothing lost and nothing doubled, whatever is killed or taken away.
 
-    python -m benchmarks.chaos [--client confluent] [--delivery at-least-once] [--events N] [--faults N] [--brokers N]
+    python -m benchmarks.chaos [--client confluent] [--engine native] [--delivery at-least-once]
+                               [--events N] [--faults N] [--brokers N]
 
 Runs three scorers, the monitor and the recalibrator on a cluster of its own, feeds them a drifting stream in
 which 1% of events are bad, injects faults, and then audits the topics. Exits with 1 if the audit fails.
@@ -116,8 +117,13 @@ def audit(chaos, count):
     }
 
 
-def run(client, delivery, events, faults, brokers):
-    settings = {"SESSION_TIMEOUT": SESSION_SECONDS, "CONNECT_TIMEOUT": 20, "CREATE_TOPICS": False}
+def run(client, engine, delivery, events, faults, brokers):
+    settings = {
+        "SESSION_TIMEOUT": SESSION_SECONDS,
+        "CONNECT_TIMEOUT": 20,
+        "CREATE_TOPICS": False,
+        "ENGINE": engine,
+    }
     environment = {f"STREAM_CP_{name}": str(value) for name, value in settings.items()}
     with (
         Cluster(brokers) as cluster,
@@ -142,6 +148,7 @@ def run(client, delivery, events, faults, brokers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--client", default="kafka-python", choices=["kafka-python", "confluent"])
+    parser.add_argument("--engine", default="python", choices=["python", "native"])
     parser.add_argument("--delivery", default="exactly-once", choices=["exactly-once", "at-least-once"])
     parser.add_argument("--events", type=int, default=1_000_000, help="a multiple of 100")
     parser.add_argument("--faults", type=int, default=100)

@@ -50,9 +50,9 @@ def costs(arena, flags, events, share, every):
         [replace(label, time=arena.filled) for label in labels[::every]]
         for _, labels in DIGITS.stream(pipeline.topics, events)
     )
-    monitor = arena.service(
-        "monitor", pipeline, *flags, "--sampled-share", share, "--state", arena.folder / "state"
-    )
+    # The budget is large enough that the monitor never lowers the share.
+    settings = "--sampled-share", share, "--disk-budget", "20GB", "--state", arena.folder / "state"
+    monitor = arena.service("monitor", pipeline, *flags, *settings)
 
     def has_joined_all(service):
         counts = (service.status() or {}).get("counts", {})

@@ -124,7 +124,8 @@ def main():
             for name, case in cases.items():
                 found[name].append(measure(broker.address, Path(folder), *case))
     print(
-        f"{hardware()}, {arguments.client}, {arguments.engine} engine. The median of {arguments.rounds}, with the range.\n"
+        f"{hardware()}, {arguments.client}, {arguments.engine} engine. "
+        f"The median of {arguments.rounds}, with the range.\n"
     )
     print("| | Median, ms | p99, ms | p99 over the ceiling's | A lone event, ms |\n|---|---|---|---|---|")
     for name, rounds in found.items():

@@ -6,8 +6,12 @@ import shutil
 import pytest
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what} on the PATH")
+    lacking(f"this test needs {what} on the PATH")
 
 
 def program(*names):

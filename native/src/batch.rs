@@ -50,6 +50,7 @@ pub struct Batch {
     /// The names of all headers, one after another.
     names: String,
     headers: Vec<(Span, Option<Span>)>,
+    largest_without_headers: usize,
 }
 
 impl Batch {
@@ -79,7 +80,9 @@ impl Batch {
             self.topics.push(record.topic.to_owned());
             self.topics.len() - 1
         });
+        let start = self.bytes.len();
         let (key, value, first) = (self.store(record.key), self.store(record.value), self.headers.len());
+        self.largest_without_headers = self.largest_without_headers.max(self.bytes.len() - start);
         for (name, value) in headers {
             self.names.push_str(name);
             let header = (self.names.len() - name.len()..self.names.len(), self.store(value));
@@ -94,7 +97,7 @@ impl Batch {
         self.push(other.record(row), other.headers(row));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, row: usize) -> Record<'_> {
         let entry = &self.entries[row];
         Record {
@@ -121,6 +124,14 @@ impl Batch {
         let (record, length) = (self.record(row), |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len));
         let headers = self.headers(row).map(|(name, value)| name.len() + length(value) + overhead);
         length(record.key) + length(record.value) + headers.sum::<usize>()
+    }
+
+    /// The largest `size` of any record.
+    pub fn largest(&self, overhead: usize) -> usize {
+        if self.headers.is_empty() {
+            return self.largest_without_headers;
+        }
+        (0..self.len()).map(|row| self.size(row, overhead)).max().unwrap_or(0)
     }
 
     /// The row of each partition's last record, in the order in which the partitions first appear.

@@ -13,7 +13,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from msgspec.structs import replace
+import numpy as np
+from msgspec.structs import astuple, replace
 
 from stream_cp.adapt.handover import Control, Examples
 from stream_cp.errors import UserError
@@ -70,8 +71,12 @@ def read_internal(record: Record, kind: type[T]) -> T | None:
 
 def _in_pieces(batch: C, wrap: Callable[[C], object], limit: int) -> Iterator[bytes]:
     """The batch in order, as messages that each fit the limit, unless a single event does not."""
-    data = pack(wrap(batch))
-    pieces = min(len(data) // (limit * 9 // 10) + 1, len(batch))
+    # The arrays of numbers, with a twentieth more for the ids, often show how to split it without packing it twice.
+    size = sum(
+        each.nbytes for each in astuple(batch) if isinstance(each, np.ndarray) and each.dtype != object
+    )
+    data = pack(wrap(batch)) if size <= limit or len(batch) == 1 else b""
+    pieces = min((len(data) or size * 21 // 20) // (limit * 9 // 10) + 1, len(batch))
     if pieces <= 1:
         yield data
         return

@@ -229,7 +229,7 @@ def test_in_any_order_and_across_restarts_each_event_counts_once_with_its_last_l
     last = {id: step for step, id in steps if step in pets.CLASSES and ("observe", id) in steps}
     assert rig.counted == (len(last), list(last.values()).count("cat"))
     rig.handle([], now=1000)
-    tables = ("blocks", "block_rows", "block_keys", "block_marks", "early")
+    tables = ("blocks", "block_rows", "block_keys", "block_marks", "early_blocks")
     assert not np.any(
         [rig.database.sql.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables]
     )

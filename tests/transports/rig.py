@@ -3,16 +3,40 @@
 import time
 import uuid
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 
 from stream_cp.settings.connection import Connection
 from stream_cp.transports.base import Record, Topic
-from stream_cp.transports.connect import connect
+from tests.engines.installed import engine_named
 
 CLIENTS = ["kafka-python", "confluent"]
+NATIVE_CLIENTS = [f"native-{client}" for client in CLIENTS]
+INSTALLED_CLIENTS = CLIENTS + NATIVE_CLIENTS * bool(find_spec("stream_cp_native"))
+"""For a test that checks them all at once, and so cannot skip some."""
 
 
 def connected(address, client, **settings):
-    return connect(Connection(bootstrap_servers=address, client=client, **{"session_timeout": 3} | settings))
+    is_native, settings = client in NATIVE_CLIENTS, {"session_timeout": 3} | settings
+    connection = Connection(bootstrap_servers=address, client=client.removeprefix("native-"), **settings)
+    transport = engine_named("native" if is_native else "python").connect(connection)
+    if is_native:
+        transport.writer, transport.member = map(
+            _sending_native_batches, (transport.writer, transport.member)
+        )
+    return transport
+
+
+def _sending_native_batches(open_writer):
+    """A native scorer sends these, whereas a list would take the Python engine's path."""
+    from stream_cp.engines.native.batch import as_records, packed
+
+    def opened(*arguments, **options):
+        writer = open_writer(*arguments, **options)
+        send = writer.send
+        writer.send = lambda records: send(as_records(packed(records)))
+        return writer
+
+    return opened
 
 
 def until(condition, seconds=40):

@@ -1,16 +1,18 @@
-"""One contract, kept by the in-memory transport and by both clients on a real broker."""
+"""One contract, kept by the in-memory transport and by both clients with both engines on a real broker."""
 
 import pytest
 
 from stream_cp.errors import UserError
 from stream_cp.transports.base import MAX_RECORD_BYTES, Interrupted, Record, Topic
 from tests.transports.memory import MemoryTransport
-from tests.transports.rig import CLIENTS, Rig, connected, drain, numbers, take, until, values
+from tests.transports.rig import CLIENTS, NATIVE_CLIENTS, Rig, connected, drain, numbers, take, until, values
 
 ON_KAFKA = pytest.mark.kafka, pytest.mark.xdist_group("kafka")
 
 
-@pytest.fixture(params=["memory", *(pytest.param(client, marks=ON_KAFKA) for client in CLIENTS)])
+@pytest.fixture(
+    params=["memory", *(pytest.param(client, marks=ON_KAFKA) for client in CLIENTS + NATIVE_CLIENTS)]
+)
 def transport(request):
     if request.param == "memory":
         return MemoryTransport()

@@ -15,12 +15,23 @@ from kafka.admin import ConfigResource
 from stream_cp.errors import UserError
 from stream_cp.transports.base import Interrupted, Record, Topic
 from tests.broker import LocalBroker
-from tests.transports.rig import CLIENTS, Rig, connected, drain, numbers, take, until, values
+from tests.transports.rig import (
+    CLIENTS,
+    INSTALLED_CLIENTS,
+    NATIVE_CLIENTS,
+    Rig,
+    connected,
+    drain,
+    numbers,
+    take,
+    until,
+    values,
+)
 
 pytestmark = pytest.mark.kafka
 
 
-@pytest.fixture(params=CLIENTS)
+@pytest.fixture(params=CLIENTS + NATIVE_CLIENTS)
 def client(request):
     return request.param
 
@@ -69,7 +80,7 @@ def test_the_work_of_a_frozen_or_killed_member_is_done_once_by_the_next(kafka):
                 assert victim.communicate("\n", timeout=30)[0].split() == ["follows", "interrupted"]
             assert values(rig.read(rig.sink)) == numbers(0, 20)
 
-    for_each(check, list(itertools.product(CLIENTS, [signal.SIGSTOP, signal.SIGKILL])))
+    for_each(check, list(itertools.product(INSTALLED_CLIENTS, [signal.SIGSTOP, signal.SIGKILL])))
 
 
 def test_a_member_that_overruns_its_poll_interval_cannot_commit(kafka):
@@ -87,7 +98,7 @@ def test_a_member_that_overruns_its_poll_interval_cannot_commit(kafka):
             slow.close()
             assert values(rig.read(rig.sink)) == numbers(0, 5)
 
-    for_each(check, [(client,) for client in CLIENTS])
+    for_each(check, [(client,) for client in INSTALLED_CLIENTS])
 
 
 def test_an_outage_interrupts_commits_and_is_ridden_out_by_readers_and_leases():
@@ -128,7 +139,7 @@ def test_an_outage_interrupts_commits_and_is_ridden_out_by_readers_and_leases():
         until(rig.claim.held)
 
     with LocalBroker() as broker, ExitStack() as stack:
-        transports = [connected(broker.address, client, connect_timeout=3) for client in CLIENTS]
+        transports = [connected(broker.address, client, connect_timeout=3) for client in INSTALLED_CLIENTS]
         rigs = [(stack.enter_context(Rig(transport)),) for transport in transports]
         for_each(before, rigs)
         bystanders = [
@@ -165,8 +176,9 @@ def test_a_header_name_that_is_not_utf8_is_dropped_or_explained(kafka):
         rig.write([Record(rig.source, b"event", headers=[(Latin("é"), b"1")])])
         with pytest.raises(UserError, match="--client confluent"):
             rig.read(rig.source)
-        rig.transport = connected(kafka, "confluent")
-        assert [(record.value, record.headers) for record in rig.read(rig.source)] == [(b"event", ())]
+        for client in INSTALLED_CLIENTS[1:]:
+            rig.transport = connected(kafka, client)
+            assert [(record.value, record.headers) for record in rig.read(rig.source)] == [(b"event", ())]
 
 
 def test_partitions_added_later_are_read(kafka, admin):
@@ -182,13 +194,14 @@ def test_partitions_added_later_are_read(kafka, admin):
             for source in (reader, member):
                 assert {record.partition for record in take(source, 30)} == {0, 1, 2}
 
-    for_each(check, [(client,) for client in CLIENTS])
+    for_each(check, [(client,) for client in INSTALLED_CLIENTS])
 
 
 def test_both_clients_place_keys_as_java_does_and_read_each_others_codecs(kafka):
     # Java's murmur2 of these keys, made positive, leaves these remainders of 4.
     expected = {b"21": 0, b"foobar": 2, b"abc": 3}
-    for (writing, reading), codec in itertools.product([CLIENTS, CLIENTS[::-1]], ["snappy", "lz4", "zstd"]):
+    pairs = zip(INSTALLED_CLIENTS, INSTALLED_CLIENTS[::-1], strict=True)
+    for (writing, reading), codec in itertools.product(pairs, ["snappy", "lz4", "zstd"]):
         with Rig(connected(kafka, writing, kafka_option={"compression.type": codec}), partitions=4) as rig:
             rig.write([Record(rig.source, bytes(1000), key) for key in expected])
             rig.transport = connected(kafka, reading)

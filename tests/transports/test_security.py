@@ -17,9 +17,9 @@ from kafka.admin import (
 from stream_cp.errors import UserError
 from stream_cp.transports.base import Topic
 from tests.broker import SecureBroker
-from tests.transports.rig import CLIENTS, Rig, connected, take, until, values
+from tests.transports.rig import CLIENTS, NATIVE_CLIENTS, Rig, connected, take, until, values
 
-pytestmark = [pytest.mark.kafka, pytest.mark.parametrize("client", CLIENTS)]
+pytestmark = [pytest.mark.kafka, pytest.mark.parametrize("client", CLIENTS + NATIVE_CLIENTS)]
 
 
 @pytest.fixture

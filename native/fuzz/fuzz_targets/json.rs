@@ -3,4 +3,6 @@
 #[path = "../../tests/checks/json.rs"]
 mod checks;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = checks::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    checks::check(input);
+});

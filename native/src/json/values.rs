@@ -9,6 +9,9 @@ use crate::is_python_space;
 const MOST_DEPTH: usize = 16;
 const MOST_NUMBER_BYTES: usize = 64;
 
+const EACH_BYTE: u64 = u64::MAX / 0xFF;
+const TOP_BITS: u64 = EACH_BYTE * 0x80;
+
 /// A feature's number. True and false are 1 and 0, and null is NaN.
 #[inline(always)]
 pub fn number(bytes: &[u8], into: &mut f64) -> Option<usize> {
@@ -22,32 +25,33 @@ pub fn number(bytes: &[u8], into: &mut f64) -> Option<usize> {
 /// All eight are handled at once as one word, because branches on the sign and the length cannot be predicted.
 #[inline(always)]
 fn short_number(bytes: &[u8]) -> Option<(f64, usize)> {
-    const EACH_BYTE: u64 = u64::MAX / 0xFF;
     const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
     let window: &[u8; 10] = bytes.first_chunk()?;
+    // The next value cannot be started on until this one's length is known, so that comes first, in few steps. It is
+    // only a guess until the checks below have passed.
+    let after_first = u64::from_le_bytes(*window[1..].first_chunk()?);
+    let length = 1 + first_marked(at_least(after_first, b':') | !at_least(after_first, b'.'));
     let sign = usize::from(window[0] == b'-');
-    let unsigned = &window[sign..];
-    // A digit becomes its value. Any other byte becomes 10 or more, and gets its top bit set in `others`.
+    let (unsigned, characters) = (&window[sign..], length - sign);
+    if (characters == 0) | (characters > 8) | matches!(window[length], b'0'..=b'9' | b'.' | b'e' | b'E') {
+        return None;
+    }
+    // A digit becomes its value, and the bytes after the number become 0.
     let word = u64::from_le_bytes(*unsigned.first_chunk()?) ^ (EACH_BYTE * u64::from(b'0'));
-    let others = (word.wrapping_add(EACH_BYTE * (0x80 - 10)) | word) & (EACH_BYTE * 0x80);
-    let whole = (others.trailing_zeros() / 8) as usize;
-    let has_leading_zero = (whole > 1) & (unsigned[0] == b'0');
-    if (whole == 0) | (whole == 8) | has_leading_zero {
+    let word = word & u64::MAX >> (8 * (8 - characters));
+    let others = (at_least(word, 10) | word) & TOP_BITS;
+    let whole = first_marked(others).min(characters);
+    if (whole == 0) | (whole > 1) & (unsigned[0] == b'0') {
         return None;
     }
-    let (digits, decimals, length) = if unsigned[whole] == b'.' {
-        let length = ((others & (others - 1)).trailing_zeros() / 8) as usize;
-        if length == whole + 1 {
-            return None;
-        }
+    let (digits, decimals) = if others == 0 {
+        (word, 0)
+    } else if others.is_power_of_two() & (unsigned[whole] == b'.') & (whole + 1 < characters) {
         let before_point = (1 << (8 * whole)) - 1;
-        (word & before_point | word >> 8 & !before_point, length - whole - 1, length)
+        (word & before_point | word >> 8 & !before_point, characters - whole - 1)
     } else {
-        (word, 0, whole)
-    };
-    if unsigned[length].is_ascii_digit() | (unsigned[length] | 0x20 == b'e') {
         return None;
-    }
+    };
     // With zeros shifted in before them, neighbouring digits are joined into twos, fours and then all eight.
     let mut value = digits << (8 * (8 - whole - decimals));
     value = (value * 10 + (value >> 8)) & 0x00FF_00FF_00FF_00FF;
@@ -55,7 +59,17 @@ fn short_number(bytes: &[u8]) -> Option<(f64, usize)> {
     value = (value * 10_000 + (value >> 32)) & 0xFFFF_FFFF;
     // Both operands are exact, so the quotient is the nearest double, as any correct parser would give.
     let magnitude = f64::from(value as u32) / POWERS_OF_TEN[decimals];
-    Some((f64::from_bits(magnitude.to_bits() | (sign as u64) << 63), sign + length))
+    Some((f64::from_bits(magnitude.to_bits() | (sign as u64) << 63), length))
+}
+
+/// Sets the top bit of each ASCII byte that is at least `least`. The other bits mean nothing.
+fn at_least(word: u64, least: u8) -> u64 {
+    word.wrapping_add(EACH_BYTE * u64::from(0x80 - least))
+}
+
+/// The place of the first byte whose top bit is set, or 8.
+fn first_marked(word: u64) -> usize {
+    ((word & TOP_BITS).trailing_zeros() / 8) as usize
 }
 
 #[inline(never)]

@@ -129,7 +129,7 @@ impl Batch {
     }
 
     fn largest(&self, header_overhead: u16) -> usize {
-        (0..self.0.len()).map(|row| self.0.size(row, header_overhead.into())).max().unwrap_or(0)
+        self.0.largest(header_overhead.into())
     }
 }
 

@@ -27,7 +27,7 @@ mod stream_cp_native {
         batch::Batch,
         client::{Client, load_librdkafka},
         decoder::Decoder,
-        model::{Calibration, Encoder, Layers, Tracked, ratio_scores, softmax},
+        model::{Calibration, Encoder, Layers, Tracked, ratios, softmax},
         predictions::PredictionWriter,
         text::TextLayer,
     };

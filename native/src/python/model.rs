@@ -1,4 +1,5 @@
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::{Matrix, map_rows, require, values};
@@ -69,8 +70,8 @@ pub fn softmax(logits: PyReadonlyArray2<'_, f32>) -> PyResult<Matrix<'_, f64>> {
 }
 
 #[pyfunction]
-pub fn ratio_scores(probabilities: PyReadonlyArray2<'_, f64>) -> PyResult<Matrix<'_, f64>> {
-    map_rows(&probabilities, probabilities.shape()[1], p_values::ratio_scores)
+pub fn ratios(probabilities: PyReadonlyArray2<'_, f64>) -> PyResult<Matrix<'_, f64>> {
+    map_rows(&probabilities, probabilities.shape()[1], p_values::ratios)
 }
 
 #[pyclass(frozen, module = "stream_cp_native")]
@@ -80,16 +81,9 @@ pub struct Calibration(Vec<Table>);
 impl Calibration {
     #[new]
     fn new(tables: Vec<(PyReadonlyArray1<f64>, PyReadonlyArray1<f64>)>) -> PyResult<Self> {
-        require(
-            tables.iter().all(|(knots, p)| p.len() == knots.len() + 1),
-            "a table's parts do not fit together",
-        )?;
-        Ok(Self(
-            tables
-                .iter()
-                .map(|(knots, p)| Table { knots: values(knots).into(), p: values(p).into() })
-                .collect(),
-        ))
+        let tables = tables.iter().map(|(knots, p)| Table::new(values(knots).into(), values(p).into()));
+        let unfit = || PyValueError::new_err("a table's parts do not fit together");
+        tables.collect::<Option<_>>().map(Self).ok_or_else(unfit)
     }
 
     fn p_values<'py>(&self, scores: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f64>> {
@@ -128,8 +122,10 @@ fn by_class<'py, T>(
     let classes = scores.shape()[1];
     require(tables.len() == 1 || tables.len() == classes, "there is not a table for each class")?;
     map_rows(scores, classes, |row, p| {
-        for ((out, &score), table) in p.iter_mut().zip(row).zip(tables.iter().cycle()) {
-            *out = read(table, score);
+        let cells = p.iter_mut().zip(row);
+        match tables {
+            [table] => cells.for_each(|(out, &score)| *out = read(table, score)),
+            _ => cells.zip(tables).for_each(|((out, &score), table)| *out = read(table, score)),
         }
     })
 }

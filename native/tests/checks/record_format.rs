@@ -32,7 +32,8 @@ pub fn check(input: &[u8]) -> usize {
 
 fn contents(batch: &Batch) -> Vec<String> {
     let content = |row| {
-        let headers: Vec<_> = batch.headers(row).map(|(name, value)| (name, value.unwrap_or_default())).collect();
+        let headers: Vec<_> =
+            batch.headers(row).map(|(name, value)| (name, value.unwrap_or_default())).collect();
         format!("{:?} {:?} {headers:?}", batch.record(row).key, batch.record(row).value)
     };
     (0..batch.len()).map(content).collect()

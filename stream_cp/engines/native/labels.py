@@ -1,4 +1,4 @@
-"""Reads labels natively, and gives each one that the native decoder declines to the Python reader."""
+"""Reads labels natively, and gives a batch in which the native decoder declines any to the Python reader."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,9 +15,8 @@ class NativeLabelReader(LabelReader):
     def _decoded(self, records: Sequence[Record]) -> Decoded:
         if self._is_usual:
             _, (ids, names), declined = self._decoder.decode(packed(records))
-            # It declines labels with fractions. For those, Python's typed path is far faster than its general one.
-            if 2 * len(declined) <= len(records):
-                return Decoded(ids, names, declined)
+            if not declined:
+                return Decoded(ids, names, [])
         return super()._decoded(records)
 
     @cached_property

@@ -85,7 +85,8 @@ class _TextLayer(TextLayer):
 
 class _RatioScore(Score, frozen=True):
     def of_classes(self, probabilities: Floats, uniform: Floats | None = None) -> Floats:
-        return native.ratio_scores(_doubles(probabilities))
+        # numpy's logarithm is vectorised, and the C library's is not.
+        return np.log(native.ratios(_doubles(probabilities)))
 
 
 class _Calibration(Calibration):

@@ -12,12 +12,12 @@ import msgspec
 
 from stream_cp.errors import UserError
 from stream_cp.model.columns import pack, unpack
-from stream_cp.services.monitor.migration import migrate_from_format_1
+from stream_cp.services.monitor.migration import migrate_from_format_1, migrate_from_format_2
 from stream_cp.transports.base import Partition, Record
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 _PAGE = 4096
 _TABLES = """
     CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -81,6 +81,8 @@ class Database:
             self.sql.executescript(f"BEGIN; {_TABLES}")
             if found == 1:
                 migrate_from_format_1(self.sql)
+            if found in (1, 2):
+                migrate_from_format_2(self.sql)
             self.sql.execute(f"PRAGMA user_version = {FORMAT}")
             self.name = self.get("name", str) or secrets.token_hex(8)
             self.put("name", self.name)

@@ -1,22 +1,24 @@
 """Brings a monitor's state from an earlier format to the present one.
 
-It works on plain MessagePack values, in which an array is its type, its shape and its bytes. So it does not depend on
-the classes of either format.
+It reads plain MessagePack values, in which an array is its type, its shape and its bytes. So it does not depend on
+the classes of an earlier format. It works within the caller's transaction, so that a crash leaves the old state whole.
 """
 
 import sqlite3
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from msgspec import msgpack
 
+from stream_cp.join.early_labels import EarlyLabels
 from stream_cp.maths.histogram import FadingHistogram
 from stream_cp.model.calibration import student_id
 from stream_cp.model.columns import pack, unpack
 
 
 def migrate_from_format_1(sql: sqlite3.Connection) -> None:
-    """Within the caller's transaction, so that a crash leaves format 1 whole."""
+    """To format 2."""
     if sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'blocks'").fetchone():
         sql.execute("ALTER TABLE blocks ADD COLUMN arrived REAL")
         sql.execute("UPDATE blocks SET arrived = time")
@@ -35,6 +37,17 @@ def migrate_from_format_1(sql: sqlite3.Connection) -> None:
             "review_budget": old["reviews"],
         }
         sql.execute("REPLACE INTO state VALUES ('monitor', ?)", (pack(state),))
+
+
+def migrate_from_format_2(sql: sqlite3.Connection) -> None:
+    """Format 2 had a row for each early label."""
+    if sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'early'").fetchone():
+        early = EarlyLabels(sql, Counter())
+        rows = sql.execute("SELECT key, label, time, arrived, awaited FROM early ORDER BY place")
+        while some := rows.fetchmany(100_000):
+            keys, names, times, arrived, awaited = zip(*some, strict=True)
+            early.park(np.array(keys), np.array(names, object), *map(np.array, (times, arrived, awaited)))
+        sql.execute("DROP TABLE early")
 
 
 def _feedback(saved: dict[str, tuple[str, bytes]], latest: dict[str, Any] | None) -> dict[str, Any]:
