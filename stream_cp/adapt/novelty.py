@@ -34,13 +34,17 @@ class Moments(Struct, frozen=True):
     def after(self, rows: Floats, memory: int) -> "Moments":
         """Rows of another width, which are those of another model, start it again."""
         old = self if len(self.count) == rows.shape[1] else Moments(*np.zeros((3, rows.shape[1])))
-        kept, rows = old.count * np.exp(-len(rows) / memory), rows[-5 * memory :].astype(np.float64)
-        weights = np.exp(-np.arange(len(rows))[::-1, None] / memory) * ~np.isnan(rows)
-        rows = np.nan_to_num(rows.clip(-_LARGEST, _LARGEST))
-        count = kept + weights.sum(axis=0)
+        kept, rows = old.count * np.exp(-len(rows) / memory), rows[-5 * memory :]
+        weights, missing = np.exp(-np.arange(len(rows))[::-1] / memory), np.isnan(rows)
+        count = kept + weights @ ~missing
         divisor = np.maximum(count, 1e-12)
-        mean = old.mean + (weights * (rows - old.mean)).sum(axis=0) / divisor
-        squares = kept * (old.variance + (old.mean - mean) ** 2) + (weights * (rows - mean) ** 2).sum(axis=0)
+        gaps = rows.clip(-_LARGEST, _LARGEST, dtype=np.float64)
+        gaps -= old.mean
+        gaps[missing] = 0
+        step = weights @ gaps / divisor
+        gaps -= step
+        gaps[missing] = 0
+        mean, squares = old.mean + step, kept * (old.variance + step**2) + weights @ np.square(gaps, out=gaps)
         return Moments(count, mean, squares / divisor)
 
     def squared_errors(self, other: "Moments") -> Floats:

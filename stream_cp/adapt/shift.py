@@ -39,6 +39,8 @@ _VECTOR_ELEMENTS = 32
 _QUANTILES = (0.15, 0.5, 0.85)
 """A number's indicators are that it is above each of these, and that it is missing."""
 _INDICATORS = len(_QUANTILES) + 1
+_FIFTHS = np.arange(1, _INDICATORS + 1)[:, None, None] / (_INDICATORS + 1)
+"""The indicators of credibility are that it is above each of these."""
 
 
 class Shares(Struct):
@@ -57,8 +59,12 @@ class Shares(Struct):
         return cls(*np.zeros((3, columns, _INDICATORS)))
 
     def learn(self, indicators: Bools, reference_blocks: int, risk: float) -> Floats | None:
-        """When a block ends, returns how far each indicator's share has risen or fallen: 0 if within its range."""
-        self.counts, self.rows = self.counts + indicators.sum(axis=0), self.rows + len(indicators)
+        """Takes indicators × events × columns.
+
+        When a block ends, returns how far each indicator's share has risen or fallen: 0 if within its range.
+        """
+        self.counts = self.counts + indicators.sum(axis=1, dtype=np.int16).T
+        self.rows += indicators.shape[1]
         if self.rows < _BLOCK:
             return None
         shares = self.counts / self.rows
@@ -142,7 +148,7 @@ class ShiftDetector(Struct):
         return next(filter(None, reversed(findings)), None)
 
     def _update(self, batch: Observations, baseline: Baseline) -> Finding | None:
-        rows = Rows(batch.numbers[:, self.columns], batch.categories)
+        rows = Rows(batch.numbers.take(self.columns, axis=1), batch.categories)
         if self.cuts is None or self.commonest is None:
             self._choose_indicators(rows)
             return None
@@ -150,12 +156,11 @@ class ShiftDetector(Struct):
             self.model, self.scores = batch.source.model, Shares.start(1)
         # The features, the scores and each text's words get equal shares of the risk.
         risk = _RUN_EVENTS / baseline.labels_per_false_alarm(self.kind) / (2 + len(self.texts))
-        numbers, categories = rows.numbers[:, :, None], rows.categories[:, :, None]
-        indicators = np.dstack([numbers > self.cuts, np.isnan(numbers)]), categories == self.commonest
-        features = self.features.learn(np.concatenate(indicators, axis=1), self.reference_blocks, risk)
-        credibility = batch.calibrated.max(axis=1)[:, None, None] / P_UNITS
-        fifths = np.arange(1, _INDICATORS + 1) / (_INDICATORS + 1)
-        scores = self.scores.learn(credibility > fifths, self.reference_blocks, risk)
+        of_numbers = np.stack([*(rows.numbers > cut for cut in self.cuts.T.copy()), np.isnan(rows.numbers)])
+        indicators = np.concatenate([of_numbers, rows.categories == self.commonest.T[:, None]], axis=2)
+        features = self.features.learn(indicators, self.reference_blocks, risk)
+        credibility = batch.calibrated.max(axis=1)[:, None] / P_UNITS
+        scores = self.scores.learn(credibility > _FIFTHS, self.reference_blocks, risk)
         features = np.zeros((len(self.names), _INDICATORS)) if features is None else features
         credibility_moved = 0.0 if scores is None else float(np.abs(scores).max())
         words = self._moved_words(rows, risk)

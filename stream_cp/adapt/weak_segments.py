@@ -7,7 +7,7 @@ promise and also clearly under the other events. A calibration that is a little 
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple, Self
 
@@ -92,12 +92,15 @@ class _Counts(NamedTuple):
         return np.asarray((self.misses - allowed) / np.sqrt(allowed + 1))
 
 
-def _count(places: Ints, missed: Bools, deltas: Floats) -> Floats:
-    """From rows × features, the three counts of each segment: 3 × features × values."""
-    cells = (places + np.arange(places.shape[1]) * (_VALUES + 1)).T.ravel()
-    size, weights = places.shape[1] * (_VALUES + 1), (np.ones(len(missed)), missed, deltas)
-    sums = [np.bincount(cells, np.tile(each, places.shape[1]), size) for each in weights]
-    return np.reshape(sums, (3, places.shape[1], _VALUES + 1)).astype(float)
+def _count(places: Iterable[Ints], missed: Bools, deltas: Floats) -> Floats:
+    """From each feature's places, the three counts of each segment: 3 × features × values."""
+    size, misses, same_delta = _VALUES + 1, np.flatnonzero(missed), len(deltas) and not np.ptp(deltas)
+    counts = []
+    for column in places:
+        rows = np.bincount(column, minlength=size)
+        allowed = rows * deltas[0] if same_delta else np.bincount(column, deltas, size)
+        counts.append([rows, np.bincount(column[misses], minlength=size), allowed])
+    return np.array(counts, float).swapaxes(0, 1)
 
 
 def _most_suspect(counts: Floats, how_many: int) -> list[tuple[float, int, int]]:
@@ -147,7 +150,7 @@ def search(
     places, searched = np.column_stack([each.places(rows) for each in features]), rng.random(len(rows)) < 0.5
 
     def counts(which: Bools) -> Floats:
-        return _count(places[which], missed[which], deltas[which])
+        return _count(places[which].T, missed[which], deltas[which])
 
     def totals(which: Bools) -> list[float]:
         return [float(which.sum()), float(missed[which].sum()), float(deltas[which].sum())]
@@ -201,7 +204,7 @@ class WeakSegmentSearch(Struct):
             return []
         if not self.features:
             return []
-        places = np.column_stack([each.places(rows) for each in self.features])
+        places = (each.places(rows) for each in self.features)
         self.counts = self.counts + _count(places, ~outcomes.covered, outcomes.deltas)
         # Every second look is twice as long, so that a smaller gap shows in time.
         needed = min(_FIRST_LOOK * 2 ** (self.looks // 2), _LONGEST_LOOK)

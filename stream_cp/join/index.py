@@ -51,7 +51,9 @@ class Index:
 
     def find(self, keys: Ints) -> Ints:
         """The latest place of each key, or -1."""
-        places, wanted = np.full(len(keys), -1), np.argsort(keys)
+        # A sample holds only the lowest keys, so most labels of a sampled stream are ruled out at once.
+        wanted = np.flatnonzero(keys <= max((run.keys[-1] for run in self._runs), default=-1))
+        places, wanted = np.full(len(keys), -1), wanted[np.argsort(keys[wanted])]
         for run in reversed(self._runs):
             sought = keys[wanted]
             at = run.keys.searchsorted(sought, side="right") - 1
@@ -82,7 +84,10 @@ class Index:
         sought, places = np.sort(keys), [np.empty(0, np.int64)]
         for run in self._runs:
             starts = run.keys.searchsorted(sought)
-            counts = run.keys.searchsorted(sought, side="right") - starts
+            found = run.keys.take(starts, mode="clip") == sought
+            if not len(starts := starts[found]):
+                continue
+            counts = run.keys.searchsorted(sought[found], side="right") - starts
             rank = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
             places.append(run.places[np.repeat(starts, counts) + rank])
         return np.concatenate(places)

@@ -18,6 +18,8 @@ class Batch(msgspec.Struct, frozen=True):
     """A struct whose arrays, and inner batches, all have one row an event. Its other fields hold for every row."""
 
     def __getitem__(self, which: slice | Ints | Bools) -> Self:
+        if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
+            return self
         fields = msgspec.structs.astuple(self)
         return type(self)(*(field[which] if isinstance(field, _BY_ROW) else field for field in fields))
 

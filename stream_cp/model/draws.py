@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import repeat
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -20,8 +21,8 @@ class Salt(IntEnum):
 
 def hashes(ids: Sequence[str], salt: Salt) -> Ints:
     """63 bits for each id, which is what SQLite's integers hold."""
-    seed = int(salt)
-    return np.array([xxh3_64_intdigest(id.encode(), seed) >> 1 for id in ids], dtype=np.int64)
+    digests = map(xxh3_64_intdigest, map(str.encode, ids), repeat(int(salt)))
+    return (np.fromiter(digests, np.uint64, len(ids)) >> np.uint64(1)).view(np.int64)
 
 
 def to_uniform(hashed: Ints) -> Floats:

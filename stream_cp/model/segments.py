@@ -50,7 +50,9 @@ def range_names(cuts: Sequence[float]) -> list[str]:
 
 
 def range_places(numbers: np.ndarray, cuts: Sequence[float]) -> Ints:
-    return np.asarray(np.searchsorted([*cuts, np.inf], numbers))
+    """Each number's position in `range_names`. With so few cuts, comparing is several times faster than a search."""
+    at_or_below = np.ascontiguousarray(numbers) <= np.array([*cuts, np.inf])[:, None]
+    return np.asarray(len(cuts) + 1 - at_or_below.sum(axis=0, dtype=np.int8), np.intp)
 
 
 def value_names(column: np.ndarray, cuts: Sequence[float] | None) -> Texts:

@@ -8,7 +8,8 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from stream_cp.transports.base import Interrupted, Partition, Record, Topic, missing_topics, refuse_oversized
+from stream_cp.transports.base import Interrupted, Partition, Record, Topic, missing_topics
+from stream_cp.transports.batches import refuse_oversized
 
 
 class _Log:

@@ -18,7 +18,8 @@ from stream_cp.transports.base import Partition, Record
 T = TypeVar("T")
 
 FORMAT = 3
-_PAGE = 4096
+_PAGE = 16384
+"""Of a new file. Larger pages take fewer system calls under a backlog, but more is rewritten for a small change."""
 _TABLES = """
     CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS outbox (records BLOB NOT NULL);
@@ -74,8 +75,9 @@ class Database:
             self.sql.executescript(f"""
                 PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = {_PAGE}; PRAGMA cache_size = -64000;
                 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;
-                PRAGMA wal_autocheckpoint = {journal // _PAGE}; PRAGMA journal_size_limit = {journal};
+                PRAGMA journal_size_limit = {journal};
             """)
+            self.sql.execute(f"PRAGMA wal_autocheckpoint = {journal // self._pragma('page_size')}")
             if (found := self._pragma("user_version")) > FORMAT:
                 raise UserError(f"{path} has format {found}, newer than {FORMAT}; upgrade stream-cp")
             self.sql.executescript(f"BEGIN; {_TABLES}")

@@ -136,7 +136,7 @@ class MonitorRunner:
             if rebuilding:
                 database.mark_sent()
             self.lifecycle.become("rebuilding" if rebuilding else "active", reader)
-            self._send(database, writer)
+            self._send(database.unsent(), database, writer)
             while leads():
                 outputs = self._work(monitor, merge, database, leads)
                 if rebuilding and not merge.behind:
@@ -147,7 +147,7 @@ class MonitorRunner:
                 database.put("time", merge.now)
                 database.commit(merge.offsets, outputs)
                 self.disk_fault = None
-                self._send(database, writer)
+                self._send(outputs, database, writer)
                 self.learnt_until = self._read_until
                 self._publish_status(monitor, merge)
 
@@ -203,8 +203,9 @@ class MonitorRunner:
         )
         self.notices.put(alert)
 
-    def _send(self, database: Database, writer: Writer) -> None:
-        if unsent := database.unsent():
+    def _send(self, unsent: list[Record], database: Database, writer: Writer) -> None:
+        """`unsent` is all that the database's outbox holds."""
+        if unsent:
             unsent = self._limits.fit(unsent, self.lifecycle.topics.limit, time.time())
             writer.send(unsent)
             writer.commit()
