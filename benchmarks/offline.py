@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -40,19 +42,22 @@ def seconds(work, items):
 
 def one_at_a_time(folder, rounds):
     DIGITS.stock(folder / "one", teacher="forest")
-    data, ours, theirs = DIGITS.draw(3000, 1), stream_cp.load(folder / "one").predict_one, mapie()
+    data, theirs, times = DIGITS.draw(3000, 1), mapie(), defaultdict(list)
     events = feature_records(data.schema, data.rows)
+    engines = ["python", "native"] if find_spec("stream_cp_native") else ["python"]
+    ours = {engine: stream_cp.load(folder / "one", engine=engine).predict_one for engine in engines}
 
     def peer(features):
         return theirs(np.array([list(features.values())]))
 
-    own, other = zip(
-        *((seconds(ours, events) * 1e6, seconds(peer, events[:100]) * 1e6) for _ in range(rounds)),
-        strict=True,
-    )
-    print(
-        f"predict_one: {spread(own, '.0f')} µs; MAPIE: {spread(other, '.0f')} µs; {spread(ratios(other, own), '.0f')}×"
-    )
+    for _ in range(rounds):
+        times["MAPIE"].append(seconds(peer, events[:100]) * 1e6)
+        for engine, predict_one in ours.items():
+            times[engine].append(seconds(predict_one, events) * 1e6)
+    print("| `predict_one` | µs | MAPIE's time over it | The Python engine's |\n|---|---|---|---|")
+    for name, own in times.items():
+        over = spread(ratios(times["MAPIE"], own), ".0f"), spread(ratios(times["python"], own))
+        print(f"| {name} | {spread(own, '.0f')} | {' | '.join(over)} |")
 
 
 def distilling_again(rounds):

@@ -21,7 +21,7 @@ import pandas as pd
 
 import stream_cp as cp
 from benchmarks import text_peers
-from benchmarks.arena import Arena, cpu_seconds
+from benchmarks.arena import NATIVE, Arena, cpu_seconds
 from benchmarks.text_peers import DELTA, ENCODER
 from benchmarks.work import control, hardware, ratios, spread
 from stream_cp.adapt.predictor import Predictor
@@ -33,7 +33,7 @@ from tests.broker import LocalBroker
 
 DATA = ("banking77", "symptom2disease")
 OURS = {"default": {}, "encoder-as-teacher": {"encoder": ENCODER}}
-EVENTS, SECONDS = 200_000, 3.0
+EVENTS, SECONDS = 600_000, 3.0
 
 
 def parts(folder, name):
@@ -108,7 +108,7 @@ def measured(arena, contender):
         return (last[0] - first) / (last[1] - began), int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def speed(data, work, rounds):
+def speed(data, work, rounds, only):
     # No text comes twice within a batch, so nothing gains from repeats.
     texts, results = parts(data, DATA[0])[2].text.tolist(), defaultdict(list)
     with LocalBroker() as broker, tempfile.TemporaryDirectory() as folder:
@@ -133,17 +133,20 @@ def speed(data, work, rounds):
 
         field = {kind: scorer(kind) for kind in OURS} | {kind: peer(kind) for kind in text_peers.PEERS}
         field["encoder-as-teacher, confluent"] = scorer("encoder-as-teacher", "--client", "confluent")
+        field["default, confluent"] = scorer("default", "--client", "confluent")
+        field["default, confluent, native"] = scorer("default", "--client", "confluent", *NATIVE)
+        field = {kind: contender for kind, contender in field.items() if kind in (only or field)}
         for _ in range(rounds):
             for kind, contender in field.items():
                 results[kind].append(measured(arena, contender))
     print(f"\n{hardware()}. The median of {rounds}, with the range.\n")
+    rates = {kind: [rate for rate, _ in runs] for kind, runs in results.items()}
     print("| Contender | Events a CPU-second | Over the encoder's | Peak MB |\n|---|---|---|---|")
-    of_encoder = [rate for rate, _ in results["encoder"]]
     for kind, runs in results.items():
-        rates, peaks = zip(*runs, strict=True)
-        print(
-            f"| {kind} | {spread(rates, ',.0f')} | {spread(ratios(rates, of_encoder), '.0f')} | {max(peaks):.0f} |"
-        )
+        over = spread(ratios(rates[kind], rates["encoder"]), ".0f") if "encoder" in rates else ""
+        print(f"| {kind} | {spread(rates[kind], ',.0f')} | {over} | {max(peak for _, peak in runs):.0f} |")
+    if all(engines := [rates.get("default, confluent, native"), rates.get("default, confluent")]):
+        print(f"\nThe native engine's rate over the Python engine's: {spread(ratios(*engines))}")
 
 
 def main():
@@ -153,9 +156,10 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("--steps", nargs="*", choices=[*steps, "speed"], default=[*steps, "speed"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="*", help="the contenders of the step `speed`")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    steps["speed"] = lambda data, work: speed(data, work, arguments.rounds)
+    steps["speed"] = lambda data, work: speed(data, work, arguments.rounds, arguments.only)
     for step in arguments.steps:
         steps[step](arguments.data, arguments.work)
 

@@ -75,6 +75,11 @@ class Decoder:
     def decode(self, batch: Batch) -> tuple[_Array, list[list[Any]], list[int]]:
         """The numbers and the columns of strings of the records that it accepts, and the rows of the others."""
 
+class NamedNumbers:
+    def __init__(self, names: Sequence[str]) -> None: ...
+    def row(self, features: dict[Any, Any]) -> _Array | None:
+        """A matrix of one row, or None unless each name has a float or an int that a model can take."""
+
 class Encoder:
     def __init__(
         self,
@@ -91,6 +96,8 @@ class Encoder:
 class Layers:
     def __init__(self, inputs: int, given: Sequence[tuple[_Array, _Array]]) -> None: ...
     def logits(self, encoded: _Array) -> _Array: ...
+    def probabilities(self, encoder: Encoder, numbers: _Array) -> _Array:
+        """The encoder, the layers and the softmax in one call, for a model whose features are all numbers."""
 
 class TextLayer:
     def __init__(self, keys: _Array, idf: _Array, weights: _Array, unknown_idf: float) -> None: ...
@@ -101,6 +108,8 @@ class TextLayer:
 
 def softmax(logits: _Array) -> _Array: ...
 def ratios(probabilities: _Array) -> _Array: ...
+def raise_top(p: _Array, top: _Array) -> _Array:
+    """A copy of the p-values, with 1 for each row's top class."""
 
 class Calibration:
     def __init__(self, tables: Sequence[tuple[_Array, _Array]]) -> None: ...

@@ -145,9 +145,9 @@ class Predictor:
         return round_up(tracked_p_values(scores, tracked.levels, tracked.scores))
 
     def _intervals(self, scored: Scored, rows: Rows, tracked: Thresholds | None) -> Intervals | None:
-        model, levels = self.model, np.array(self.levels)
-        if scored.knots is None or not isinstance(model, RegressionModel):
+        if scored.knots is None or not isinstance(model := self.model, RegressionModel):
             return None
+        levels = np.array(self.levels)
         cells, offsets = None, (tracked and tracked.segments) or model.offsets
         if offsets and rows.segments is not None:
             cells, levels = offsets.cuts(levels, rows.segments)

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -44,7 +44,8 @@ class ConnectedModel:
         self._link = MonitorLink(
             self._responder, self._live, open_transport(given[Connection]), given[Pipeline]
         )
-        self._reader_of, self._patience = lru_cache(2)(RowReader), given[Connection].connect_timeout
+        self._reader_of = lru_cache(2)(partial(RowReader, engine=self._responder.engine))
+        self._patience = given[Connection].connect_timeout
         self._lock, self._stack, self._process = threading.Lock(), ExitStack(), os.getpid()
         self._stack.enter_context(self._link.running("connect", self._patience, must_reach=True))
         self._closed = False

@@ -1,13 +1,14 @@
 """One event's features, given as Python values, as a row that a model reads."""
 
 import reprlib
-from contextlib import suppress
 from typing import Any
 
 from stream_cp.api import arguments
+from stream_cp.engines.base import PYTHON, Engine
 from stream_cp.errors import UserError
-from stream_cp.messages.features import FeatureReader, Values
-from stream_cp.messages.values import ABSENT, field, text
+from stream_cp.messages.features import FeatureReader
+from stream_cp.messages.plain_features import checked_row
+from stream_cp.messages.values import ABSENT, field
 from stream_cp.model.schema import Rows, Schema
 
 
@@ -22,19 +23,15 @@ def named(x: Any) -> dict[str, Any]:
 
 
 class RowReader:
-    def __init__(self, schema: Schema, *, extra: bool = False) -> None:
+    def __init__(self, schema: Schema, engine: Engine = PYTHON, *, extra: bool = False) -> None:
         self._reader = FeatureReader(schema, extra=extra)
-        schema = schema.widened()
-        self._numbers = [feature.name for feature in schema.features if feature.kind == "number"]
-        self._categories = schema.category_names
-        self._is_plain = len(self._numbers) + len(self._categories) == len(schema.features)
+        self._plain = engine.plain_features(self._reader)
 
     def __call__(self, features: Any) -> Rows:
         """From a dict, or from one array in training order."""
-        rows = self._reader.rows([self._values(features)])
-        for cause in self._reader.overflows(rows).values():
-            raise UserError(cause)
-        return rows
+        if type(features) is dict and (rows := self._plain(features)) is not None:
+            return rows
+        return checked_row(self._reader, self._reader.values(arguments.builtin(features)))
 
     def knows_any(self, features: dict[str, Any]) -> bool:
         """Whether the event has one of the model's features. Reading an event that has none is an error."""
@@ -44,12 +41,3 @@ class RowReader:
     def missing(self) -> Rows:
         """A row in which every feature is missing."""
         return self([None] * len(self._reader.order))
-
-    def _values(self, features: Any) -> Values:
-        # The full reader takes longer than the model does, so it is kept for the records that need it.
-        if type(features) is dict and self._is_plain:
-            with suppress(LookupError, TypeError, ValueError, OverflowError):
-                find = features.__getitem__
-                numbers = map(float, map(find, self._numbers))
-                return [*numbers, *[text(find(name), name) for name in self._categories]]
-        return self._reader.values(arguments.builtin(features))

@@ -26,7 +26,7 @@ class LoadedModel:
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored, self._schema = stored, stored.bundle.model.schema
-        self._read = RowReader(self._schema)
+        self._read = RowReader(self._schema, stored.engine)
         self._positions = count()
         self.version = stored.bundle.version
         self.classes = stored.bundle.model.classes

@@ -17,7 +17,7 @@ class StoredModel:
     def __init__(
         self, bundle: Bundle, overrides: Mapping[str, Any], output: Output, engine: Engine = PYTHON
     ) -> None:
-        self.bundle, self.overrides, self.output = bundle, overrides, output
+        self.bundle, self.overrides, self.output, self.engine = bundle, overrides, output, engine
         self._predictor = engine.predictor(Predictor.of(bundle, overrides))
         self._write = engine.prediction_writer(self._predictor, output)
 

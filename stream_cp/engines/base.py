@@ -3,6 +3,7 @@
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.messages.events import EventReader
 from stream_cp.messages.labels import LabelReader
+from stream_cp.messages.plain_features import PlainFeatures
 from stream_cp.messages.prediction_records import PredictionRecords
 from stream_cp.messages.predictions import PredictionWriter
 from stream_cp.settings.connection import Connection
@@ -16,6 +17,7 @@ class Engine:
     name = "python"
     event_reader: type[EventReader] = EventReader
     label_reader: type[LabelReader] = LabelReader
+    plain_features: type[PlainFeatures] = PlainFeatures
     prediction_writer: type[PredictionWriter] = PredictionWriter
     prediction_records: type[PredictionRecords] = PredictionRecords
 

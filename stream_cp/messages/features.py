@@ -98,7 +98,7 @@ class FeatureReader:
 
     def assemble(self, packed: Sequence[bytes], categories: Sequence[Values]) -> Rows:
         numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), self._width)
-        return self.finished(numbers, self._table(len(packed), categories))
+        return self.finished(numbers, self.table(len(packed), categories))
 
     def finished(self, numbers: Floats, table: Texts) -> Rows:
         """The model's rows, from the events' numbers as they were given, and their strings as they are to be."""
@@ -112,7 +112,8 @@ class FeatureReader:
             numbers[np.isin(numbers[:, span.start], markers), span] = np.nan
         return self._segmented(Rows(numbers, table))
 
-    def _table(self, rows: int, categories: Sequence[Values]) -> Texts:
+    def table(self, rows: int, categories: Sequence[Values]) -> Texts:
+        """From each event's categories and texts as they were given."""
         if self.split == len(self.order):
             return np.empty((rows, 0), dtype=object)
         texts = [

@@ -38,6 +38,10 @@ def test_no_array_of_any_shape_or_content_causes_a_panic():
         p, possibility = (np.resize(rng.choices(EXTREMES, k=6), (rows, columns)) for _ in range(2))
         return top, p, rng.choice([possibility, array()]), p > 0, decision, None
 
+    def encoder():
+        scaling, ramps = [rng.choices(EXTREMES, k=3) for _ in range(4)], few(lambda: (index(), 0.0, 1.0))
+        return native.Encoder(scaling, few(index), few(index), ramps, index())
+
     def writer():
         return native.PredictionWriter(["a", "b", "c"][: index()], ["a"], True, rng.choice([0.0, 0.5]))
 
@@ -49,13 +53,10 @@ def test_no_array_of_any_shape_or_content_causes_a_panic():
         lambda: native.Layers(index(), few(lambda: (array(np.float32), array(np.float32, 1)))).logits(
             array(np.float32)
         ),
-        lambda: native.Encoder(
-            [rng.choices(EXTREMES, k=3) for _ in range(4)],
-            few(index),
-            few(index),
-            few(lambda: (index(), 0.0, 1.0)),
-            index(),
-        ).encode(array()),
+        lambda: encoder().encode(array()),
+        lambda: native.Layers(3, []).probabilities(encoder(), array()),
+        lambda: native.raise_top(array(), array(np.intp, 1, [-1, 0, 0, 9])),
+        lambda: native.NamedNumbers(few(str)).row({"": rng.choice([*EXTREMES, 10**400, None, "1"])}),
         lambda: native.TextLayer(
             array(np.int64, 1, [0, 1, 7]), array(np.float32, 1), array(np.float32), 1.0
         ).read(["a b", None, "é"], index(), lambda _: few(str)),

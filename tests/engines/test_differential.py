@@ -190,6 +190,7 @@ def test_loaded_models_predict_the_same_one_at_a_time(tmp_path, model):
     engine_named("native")
     store, features = stocked(model, tmp_path), features_of(model, 300)
     odd = [json.loads(value) for value in messy.ODD_VALUES[:13]] + ["", "NA", "1.5", [1, 2], float("inf")]
+    odd += [10**400, 2**70, 1e39, float("nan"), np.float32(1.5)]
     features += [features[0] | {name: value} for name in features[0] for value in odd] + [{}, [1.0, 2.0, 3.0]]
 
     def answers(engine):

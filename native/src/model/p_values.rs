@@ -102,6 +102,11 @@ impl Tracked {
     /// Rounded up to whole millionths.
     #[inline]
     pub fn p_value(&self, score: f64) -> f64 {
+        // With many classes, nearly every score is above all the thresholds.
+        let first = &self.stretches[0];
+        if score > first.edge {
+            return round_up(first.floor * (1.0 / (1.0 + (score - first.edge))));
+        }
         let place = self.thresholds.iter().filter(|threshold| score <= **threshold).count();
         let Stretch { edge, floor, rise, tail } = self.stretches[place];
         let depth = edge - score;

@@ -4,6 +4,7 @@ mod batch;
 mod client;
 mod decoder;
 mod model;
+mod named_numbers;
 mod predictions;
 mod text;
 
@@ -27,7 +28,8 @@ mod stream_cp_native {
         batch::Batch,
         client::{Client, load_librdkafka},
         decoder::Decoder,
-        model::{Calibration, Encoder, Layers, Tracked, ratios, softmax},
+        model::{Calibration, Encoder, Layers, Tracked, raise_top, ratios, softmax},
+        named_numbers::NamedNumbers,
         predictions::PredictionWriter,
         text::TextLayer,
     };

@@ -2,7 +2,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::{Matrix, map_rows, require, values};
+use super::{Matrix, map_rows, matrix, require, values};
 use crate::model::encoder::{self, Ramp};
 use crate::model::network::{self, Layer};
 use crate::model::p_values::{self, Table};
@@ -56,6 +56,20 @@ impl Layers {
         Ok(Self { layers, inputs, outputs })
     }
 
+    fn probabilities<'py>(
+        &self,
+        encoder: &Encoder,
+        numbers: PyReadonlyArray2<'py, f64>,
+    ) -> PyResult<Matrix<'py, f64>> {
+        let fits = numbers.shape()[1] == encoder.0.centre.len() && encoder.0.width == self.inputs;
+        require(fits, "the rows do not fit the network")?;
+        let mut encoded = vec![0.0; self.inputs];
+        map_rows(&numbers, self.outputs, |row, probabilities| {
+            encoder.0.encode(row, &mut encoded);
+            network::softmax(&network::logits(&self.layers, &encoded), probabilities);
+        })
+    }
+
     fn logits<'py>(&self, encoded: PyReadonlyArray2<'py, f32>) -> PyResult<Matrix<'py, f32>> {
         require(encoded.shape()[1] == self.inputs, "the rows do not fit the layers")?;
         map_rows(&encoded, self.outputs, |row, logits| {
@@ -72,6 +86,18 @@ pub fn softmax(logits: PyReadonlyArray2<'_, f32>) -> PyResult<Matrix<'_, f64>> {
 #[pyfunction]
 pub fn ratios(probabilities: PyReadonlyArray2<'_, f64>) -> PyResult<Matrix<'_, f64>> {
     map_rows(&probabilities, probabilities.shape()[1], p_values::ratios)
+}
+
+#[pyfunction]
+pub fn raise_top<'py>(
+    p: PyReadonlyArray2<'py, f64>,
+    top: PyReadonlyArray1<isize>,
+) -> PyResult<Matrix<'py, f64>> {
+    let (classes, top, mut possibility) = (p.shape()[1], values(&top), values(&p).into_owned());
+    let is_class = |&class: &isize| (class as usize) < classes;
+    require(top.len() == p.shape()[0] && top.iter().all(is_class), "there is not a top class for each row")?;
+    top.iter().enumerate().for_each(|(row, &class)| possibility[row * classes + class as usize] = 1.0);
+    matrix(p.py(), top.len(), classes, possibility)
 }
 
 #[pyclass(frozen, module = "stream_cp_native")]

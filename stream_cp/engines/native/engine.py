@@ -4,6 +4,7 @@ from stream_cp.adapt.predictor import Predictor
 from stream_cp.engines.base import Engine
 from stream_cp.engines.native.events import NativeEventReader
 from stream_cp.engines.native.labels import NativeLabelReader
+from stream_cp.engines.native.plain_features import NativePlainFeatures
 from stream_cp.engines.native.predictions import NativePredictionRecords, NativePredictionWriter
 from stream_cp.engines.native.predictor import NativePredictor
 from stream_cp.settings.connection import Connection
@@ -16,6 +17,7 @@ class NativeEngine(Engine):
     name = "native"
     event_reader = NativeEventReader
     label_reader = NativeLabelReader
+    plain_features = NativePlainFeatures
     prediction_writer = NativePredictionWriter
     prediction_records = NativePredictionRecords
 

@@ -1,4 +1,4 @@
-"""A predictor whose model has native steps in place of numpy's. Its decisions are the Python engine's own."""
+"""A predictor whose model has native steps in place of numpy's. Its decision rules are the Python engine's own."""
 
 from dataclasses import fields, replace
 from functools import cached_property
@@ -9,9 +9,10 @@ import numpy as np
 import stream_cp_native as native
 
 from stream_cp.adapt.predictor import Predictor, Thresholds
-from stream_cp.maths.arrays import Floats
+from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.scores import Score
 from stream_cp.model.calibration import Calibration
+from stream_cp.model.decider import Decider
 from stream_cp.model.encoder import Encoder
 from stream_cp.model.network import Network
 from stream_cp.model.schema import Rows
@@ -31,19 +32,27 @@ class NativePredictor(Predictor):
             score = _RatioScore(*msgspec.structs.astuple(score))
         model = replace(model, student=student, score=score, calibration=_as(_Calibration, model.calibration))
         super().__init__(model, original.decider.policy, original.version)
+        self.decider = _Decider(self.decider.policy, model.classes)
 
     def _tracked_p_values(self, scores: Floats, tracked: Thresholds) -> Floats:
         return native.Tracked(_doubles(tracked.levels), _doubles(tracked.scores)).p_values(_doubles(scores))
 
 
+class _Decider(Decider):
+    def possibility(self, top: Ints, p: Floats) -> Floats:
+        if self.policy.normalisation != "top":
+            return super().possibility(top, p)
+        return native.raise_top(_doubles(p), np.asarray(top, np.intp))
+
+
 class _Encoder(Encoder):
     def __call__(self, rows: Rows) -> Floats:
-        matrix = self._native.encode(_doubles(rows.numbers))
+        matrix = self.compiled.encode(_doubles(rows.numbers))
         self._set_flags(matrix, rows.categories)
         return matrix
 
     @cached_property
-    def _native(self) -> native.Encoder:
+    def compiled(self) -> native.Encoder:
         scaling = [each.tolist() for each in (self.low, self.high, self.centre, self.gain)]
         ramps = (each.tolist() for each in (self.ramp_columns, self.ramp_starts, self.ramp_slopes))
         heavy, gappy = self.heavy.tolist(), self.gappy.tolist()
@@ -51,6 +60,15 @@ class _Encoder(Encoder):
 
 
 class _Network(Network):
+    """numpy's matrix product is the faster one for a batch. For a single row, each call costs more than its work."""
+
+    encoder: _Encoder
+
+    def predict(self, rows: Rows) -> Floats:
+        if len(rows) == 1 and not rows.categories.size and not self.scale:
+            return self._native.probabilities(self.encoder.compiled, _doubles(rows.numbers))
+        return super().predict(rows)
+
     def logits(self, encoded: Floats) -> Floats:
         return self._native.logits(encoded) if len(encoded) == 1 else super().logits(encoded)
 
