@@ -74,6 +74,12 @@ class Novelty(Struct):
     """From when the strength was last 0."""
 
     def observe(self, numbers: Floats, scores: Floats, parameters: NoveltyParameters) -> None:
+        """A large batch is cut up. Otherwise the distance at its end would stand for most of what is usual."""
+        step = max(parameters.usual_events // 4, 1)
+        for start in range(0, len(numbers), step):
+            self._observe(numbers[start : start + step], scores[start : start + step], parameters)
+
+    def _observe(self, numbers: Floats, scores: Floats, parameters: NoveltyParameters) -> None:
         numbers, short, long = _columns(numbers), parameters.latest_events, parameters.labelled_events
         self.latest = self.latest.after(numbers, short)
         if not (has_labels := len(self.labelled.count) == numbers.shape[1]):

@@ -59,7 +59,7 @@ class Shares(Struct):
         return cls(*np.zeros((3, columns, _INDICATORS)))
 
     def learn(self, indicators: Bools, reference_blocks: int, risk: float) -> Floats | None:
-        """Takes indicators × events × columns.
+        """Takes indicators × events × columns, for at most a block of events, so that 16 bits hold their sums.
 
         When a block ends, returns how far each indicator's share has risen or fallen: 0 if within its range.
         """

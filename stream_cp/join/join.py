@@ -40,8 +40,6 @@ ordinary delays are kept, while up to a tenth of the labels can be as late as th
 """
 _BLOCK_EVENTS, _RELEASE_BLOCKS = 256, 16
 """A slow stream comes in many small batches. To save work, neighbours are stored and released together."""
-_YIELDED_EVENTS = 8000
-"""Much of the work on observed events costs the same for a batch of any size, so a backlog is given in large ones."""
 _EARLY_LABELS_AT_ONCE = 500
 """The disk budget is checked again after storing this many."""
 
@@ -123,9 +121,9 @@ class Join:
 
     def observe(self, batches: Iterable[Observations]) -> Iterator[Observations]:
         """Stores the sampled events whose ids are new within the horizon, and yields them."""
-        yield from _gathered(
-            filter(None, map(self._store, _gathered(batches, _BLOCK_EVENTS))), _YIELDED_EVENTS
-        )
+        for block in _in_blocks(batches):
+            if stored := self._store(block):
+                yield stored
 
     def label(self, labels: Labels, now: float) -> None:
         """Gives each label to its event, or keeps it until the event comes."""
@@ -218,13 +216,12 @@ class Join:
         return self.used_bytes / self.settings.disk_budget
 
 
-def _gathered(batches: Iterable[Observations], enough: int) -> Iterator[Observations]:
-    """Neighbouring batches from one source as a single one, until it has enough events."""
+def _in_blocks(batches: Iterable[Observations]) -> Iterator[Observations]:
     for _, run in itertools.groupby(batches, lambda batch: (batch.kind, batch.share)):
         parts, events = [], 0
         for batch in run:
             parts.append(batch)
-            if (events := events + len(batch)) >= enough:
+            if (events := events + len(batch)) >= _BLOCK_EVENTS:
                 yield Observations.concatenate(parts)
                 parts, events = [], 0
         if events:

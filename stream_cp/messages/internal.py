@@ -75,11 +75,12 @@ def _in_pieces(batch: C, wrap: Callable[[C], object], limit: int) -> Iterator[by
     size = sum(
         each.nbytes for each in astuple(batch) if isinstance(each, np.ndarray) and each.dtype != object
     )
-    data = pack(wrap(batch)) if size <= limit or len(batch) == 1 else b""
-    pieces = min((len(data) or size * 21 // 20) // (limit * 9 // 10) + 1, len(batch))
-    if pieces <= 1:
+    room = limit * 9 // 10
+    if size > limit and len(batch) > 1:
+        size = size * 21 // 20
+    elif (size := len(data := pack(wrap(batch)))) < room or len(batch) <= 1:
         yield data
         return
-    step = -(-len(batch) // pieces)
+    step = -(-len(batch) // min(size // room + 1, len(batch)))
     for start in range(0, len(batch), step):
         yield from _in_pieces(batch[start : start + step], wrap, limit)

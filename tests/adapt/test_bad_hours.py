@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy.special import softmax
 
 from stream_cp.adapt.classification import Classification
-from stream_cp.adapt.novelty import Moments
+from stream_cp.adapt.novelty import Moments, Novelty
 from stream_cp.adapt.parameters import ClassOffsetParameters, NoveltyParameters, TrackerParameters
 from stream_cp.adapt.predictor import Predictor
 from stream_cp.adapt.task import ModelInfo
@@ -167,3 +167,14 @@ def test_moments_are_the_same_in_any_batches_and_skip_missing_values():
 def test_a_column_that_never_varies_shows_no_distance(value):
     few, many = (Moments().after(np.full((count, 1), value), 64) for count in (7, 300))
     assert len(few.squared_errors(many)) == 0
+
+
+@pytest.mark.parametrize("batch", [250, 8000, 32_000])
+def test_a_change_at_the_end_of_a_backlog_is_novel_whatever_the_size_of_the_batches(batch):
+    rng, novelty, parameters = np.random.default_rng(0), Novelty(), NoveltyParameters()
+    numbers, scores = rng.normal(size=(32_000, 20)), rng.normal(size=(32_000, 3))
+    novelty.learn(rng.normal(size=(1000, 20)), parameters)
+    numbers[-1000:] += 1.5
+    for start in range(0, len(numbers), batch):
+        novelty.observe(numbers[start : start + batch], scores[start : start + batch], parameters)
+    assert novelty.strength == 1

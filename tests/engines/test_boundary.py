@@ -4,6 +4,7 @@ import itertools
 import random
 
 import numpy as np
+import pytest
 
 from stream_cp.transports.base import Record
 from tests.engines.installed import engine_named
@@ -23,7 +24,7 @@ def test_no_array_of_any_shape_or_content_causes_a_panic():
         return np.array(rng.choices(values, k=np.prod(shape)), dtype).reshape(shape)[:: rng.choice([1, -1])]
 
     def index():
-        return rng.choice([0, 1, 2, 3, 3, 9])
+        return rng.choice([0, 1, 2, 3, 3, 3, 9, 2**62])
 
     def few(make):
         return [make() for _ in range(rng.randrange(3))]
@@ -75,3 +76,11 @@ def test_no_array_of_any_shape_or_content_causes_a_panic():
         except ValueError:
             pass
     assert outcomes == set(range(len(calls))), "some call was never given arguments that fit"
+
+
+def test_an_array_that_is_not_aligned_is_refused():
+    engine_named("native")
+    import stream_cp_native as native
+
+    with pytest.raises(ValueError, match="not aligned"):
+        native.ratios(np.ones((2, 2), "i1, f8")["f1"])

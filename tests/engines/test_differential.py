@@ -1,5 +1,6 @@
 """Both engines get the same events, good and bad, and must give the same records."""
 
+import copy
 import json
 from functools import cache
 
@@ -209,3 +210,14 @@ def test_loaded_models_predict_the_same_one_at_a_time(tmp_path, model):
     (ours, our_errors), (theirs, their_errors) = answers("native"), answers("python")
     assert our_errors == their_errors != []
     assert_same_predictions(ours, theirs)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_loaded_model_can_be_copied_after_it_has_predicted(tmp_path, model):
+    engine_named("native")
+    loaded, features = (
+        stream_cp.load(stocked(model, tmp_path).url, engine="native"),
+        features_of(model, 100)[0],
+    )
+    before = loaded.predict_one(features, "a")
+    assert copy.deepcopy(loaded).predict_one(features, "a") == before

@@ -28,7 +28,8 @@ fn short_number(bytes: &[u8]) -> Option<(f64, usize)> {
     const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
     let window: &[u8; 10] = bytes.first_chunk()?;
     // The next value cannot be started on until this one's length is known, so that comes first, in few steps. It is
-    // only a guess until the checks below have passed.
+    // only a guess until the checks below have passed: the number ends at the first byte outside '.' to '9'. That
+    // range also holds '/', which those checks refuse.
     let after_first = u64::from_le_bytes(*window[1..].first_chunk()?);
     let length = 1 + first_marked(at_least(after_first, b':') | !at_least(after_first, b'.'));
     let sign = usize::from(window[0] == b'-');

@@ -3,7 +3,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 
-use super::{require, values};
+use super::{MOST_SIZE, require, values};
 use crate::batch::{self, Record};
 use crate::record_format::{self, Origin};
 
@@ -62,10 +62,10 @@ impl Batch {
         base: (i64, i64),
         append_time: Option<i64>,
         first_offset: i64,
-    ) -> Option<Self> {
+    ) -> PyResult<Option<Self>> {
         let ((topic, partition), (base_offset, base_timestamp)) = (partition, base);
         let origin = Origin { topic: &topic, partition, count, base_offset, base_timestamp, append_time };
-        record_format::split(&values(&data), origin, first_offset).map(Self)
+        Ok(record_format::split(&values(&data)?, origin, first_offset).map(Self))
     }
 
     fn encode<'py>(
@@ -75,6 +75,7 @@ impl Batch {
         keyless: usize,
         most_bytes: usize,
     ) -> PyResult<Vec<(usize, usize, Bound<'py, PyBytes>)>> {
+        require(partitions <= MOST_SIZE, "there are too many partitions")?;
         require(keyless < partitions, "the partition for records without a key does not exist")?;
         let parts = record_format::encode(&self.0, partitions, keyless, most_bytes);
         Ok(parts.iter().map(|part| (part.partition, part.count, PyBytes::new(py, &part.bytes))).collect())

@@ -15,6 +15,9 @@ use numpy::{Element, IntoPyArray, PyArray2, PyReadonlyArray, PyReadonlyArray2, P
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+/// A count that memory is reserved for may be at most this, which is far past any real one.
+const MOST_SIZE: usize = 1 << 22;
+
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
 #[pymodule]
@@ -40,11 +43,12 @@ fn require(condition: bool, otherwise: &'static str) -> PyResult<()> {
 }
 
 /// An array's values, row after row. They are copied only if it is not laid out like that.
-fn values<'a, T: Element + Copy, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> Cow<'a, [T]> {
-    match array.as_slice() {
+fn values<'a, T: Element + Copy, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyResult<Cow<'a, [T]>> {
+    require(array.is_aligned(), "an array is not aligned")?;
+    Ok(match array.as_slice() {
         Ok(slice) if array.is_c_contiguous() => slice.into(),
         _ => array.as_array().iter().copied().collect(),
-    }
+    })
 }
 
 fn matrix<T: Element>(
@@ -63,7 +67,7 @@ fn map_rows<'py, T: Element + Copy, U: Element + Copy + Default>(
     width: usize,
     mut fill: impl FnMut(&[T], &mut [U]),
 ) -> PyResult<Matrix<'py, U>> {
-    let (rows, columns, given) = (input.shape()[0], input.shape()[1], values(input));
+    let (rows, columns, given) = (input.shape()[0], input.shape()[1], values(input)?);
     let mut result = vec![U::default(); rows * width];
     for row in 0..rows {
         fill(&given[row * columns..][..columns], &mut result[row * width..][..width]);

@@ -2,7 +2,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::{Matrix, map_rows, matrix, require, values};
+use super::{MOST_SIZE, Matrix, map_rows, matrix, require, values};
 use crate::model::encoder::{self, Ramp};
 use crate::model::network::{self, Layer};
 use crate::model::p_values::{self, Table};
@@ -23,7 +23,7 @@ impl Encoder {
         let [low, high, centre, gain] = scaling;
         let ramps = ramps.into_iter().map(|(column, start, slope)| Ramp { column, start, slope }).collect();
         let encoder = encoder::Encoder { low, high, centre, gain, heavy, gappy, ramps, width };
-        require(encoder.is_consistent(), "the encoder's parts do not fit together")?;
+        require(width <= MOST_SIZE && encoder.is_consistent(), "the encoder's parts do not fit together")?;
         Ok(Self(encoder))
     }
 
@@ -51,7 +51,7 @@ impl Layers {
                 "the layers do not fit together",
             )?;
             outputs = bias.len();
-            layers.push(Layer { weights: values(&weights).into(), bias: values(&bias).into() });
+            layers.push(Layer { weights: values(&weights)?.into(), bias: values(&bias)?.into() });
         }
         Ok(Self { layers, inputs, outputs })
     }
@@ -93,7 +93,7 @@ pub fn raise_top<'py>(
     p: PyReadonlyArray2<'py, f64>,
     top: PyReadonlyArray1<isize>,
 ) -> PyResult<Matrix<'py, f64>> {
-    let (classes, top, mut possibility) = (p.shape()[1], values(&top), values(&p).into_owned());
+    let (classes, top, mut possibility) = (p.shape()[1], values(&top)?, values(&p)?.into_owned());
     let is_class = |&class: &isize| (class as usize) < classes;
     require(top.len() == p.shape()[0] && top.iter().all(is_class), "there is not a top class for each row")?;
     top.iter().enumerate().for_each(|(row, &class)| possibility[row * classes + class as usize] = 1.0);
@@ -107,9 +107,11 @@ pub struct Calibration(Vec<Table>);
 impl Calibration {
     #[new]
     fn new(tables: Vec<(PyReadonlyArray1<f64>, PyReadonlyArray1<f64>)>) -> PyResult<Self> {
-        let tables = tables.iter().map(|(knots, p)| Table::new(values(knots).into(), values(p).into()));
         let unfit = || PyValueError::new_err("a table's parts do not fit together");
-        tables.collect::<Option<_>>().map(Self).ok_or_else(unfit)
+        let tables = tables
+            .iter()
+            .map(|(knots, p)| Table::new(values(knots)?.into(), values(p)?.into()).ok_or_else(unfit));
+        tables.collect::<PyResult<_>>().map(Self)
     }
 
     fn p_values<'py>(&self, scores: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f64>> {
@@ -128,7 +130,7 @@ impl Tracked {
             !levels.is_empty() && thresholds.shape()[1] == levels.len(),
             "the thresholds do not fit the levels",
         )?;
-        let (levels, thresholds) = (values(&levels), values(&thresholds));
+        let (levels, thresholds) = (values(&levels)?, values(&thresholds)?);
         Ok(Self(
             thresholds.chunks_exact(levels.len()).map(|row| p_values::Tracked::new(&levels, row)).collect(),
         ))

@@ -84,7 +84,7 @@ impl PredictionWriter {
                 verdict.belief(),
                 PyList::new(py, members.iter().map(|&class| &self.classes[class]))?,
                 verdict.decision.map(|act| &self.acts[act]),
-                py.None(),
+                py.None(), // `acts`, which only the Python engine writes.
                 self.with_p_values.then(|| per_class(verdict.p)).transpose()?,
             ))
         })?;
@@ -102,8 +102,9 @@ impl PredictionWriter {
         let ((top, p, possibility, sets, decision, _), classes) = (verdicts, self.classes.len());
         let shapes = [p.shape(), possibility.shape(), sets.shape(), &[decision.len(), classes]];
         require(shapes == [&[top.len(), classes]; 4], "the verdicts do not fit the classes")?;
-        let (p, possibility, sets, mut members) = (values(p), values(possibility), values(sets), Vec::new());
-        for (row, (&top, &decision)) in values(top).iter().zip(values(decision).iter()).enumerate() {
+        let (p, possibility, sets, mut members) =
+            (values(p)?, values(possibility)?, values(sets)?, Vec::new());
+        for (row, (&top, &decision)) in values(top)?.iter().zip(values(decision)?.iter()).enumerate() {
             let (top, decision, cells) =
                 (top as usize, decision.try_into().ok(), row * classes..(row + 1) * classes);
             let is_known = top < classes && decision.is_none_or(|act| act < self.acts.len());

@@ -28,10 +28,10 @@ impl TextLayer {
         idf: PyReadonlyArray1<f32>,
         weights: Bound<PyArray2<f32>>,
         unknown_idf: f32,
-    ) -> Self {
+    ) -> PyResult<Self> {
         let shape = [keys.len(), weights.shape()[1]];
-        let layer = text::TextLayer::new(&values(&keys), &values(&idf), unknown_idf, shape[1]);
-        Self { layer: Mutex::new(layer), weights: weights.unbind(), shape }
+        let layer = text::TextLayer::new(&values(&keys)?, &values(&idf)?, unknown_idf, shape[1]);
+        Ok(Self { layer: Mutex::new(layer), weights: weights.unbind(), shape })
     }
 
     fn read<'py>(
@@ -50,7 +50,7 @@ impl TextLayer {
         let weights = self.weights.bind(py).try_readonly()?;
         require(weights.shape() == self.shape, "the weights do not fit the n-grams")?;
 
-        let (weights, mut layer) = (values(&weights), locked(&self.layer));
+        let (weights, mut layer) = (values(&weights)?, locked(&self.layer));
         let (mut logits, mut masses) = (vec![0.0; texts.len() * classes], Vec::new());
         for (row, text) in texts.iter().enumerate() {
             let words = match text {

@@ -43,7 +43,8 @@ class _Consumer(ConfluentConsumer):
 
     def _fetch(self, limit: int, timeout: float) -> Sequence[Record]:
         # The client's own queue still brings rebalances and errors. They come first, so that a commit at a rebalance
-        # covers only records whose results have been sent.
+        # covers only records whose results have been sent. When a partition is revoked, librdkafka marks its queued
+        # records as outdated, and drops them from the native queue as it does from its own.
         own = super()._fetch(limit, 0)
         batch, notices = self._native.consume(limit - len(own), round(timeout * 1000))
         for code, text, topic, number, offset in notices:
@@ -51,6 +52,7 @@ class _Consumer(ConfluentConsumer):
         return joined(own, as_records(batch))
 
     def _on_assign(self, client: object, partitions: list[TopicPartition]) -> None:
+        # There is no `_release` once the consumer is closing.
         if self._release is not None:
             for partition in partitions:
                 self._native.divert(partition.topic, partition.partition)

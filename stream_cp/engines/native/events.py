@@ -59,11 +59,13 @@ class NativeEventReader(EventReader):
         if not (self._decode and id_from) or format.envelope or self._filter or self._has_times:
             return None
         numeric, strings = features.order[: features.split], features.order[features.split :]
-        # The Python reader takes its general path for an absent feature, or for a vector that is spread over an
-        # array. That path looks into nested records, and has its own rules for `--missing`.
+        # For an absent feature, or a vector that is spread over an array, `FeatureReader.values` takes its general
+        # path. That looks for a name with dots in nested records, knows the record itself as "features", and has its
+        # own rules for `--missing`. So such events are read natively only if no feature could meet those rules.
         is_simple = not any(
             each.missing or "." in each.name or each.name == "features" for each in features.order
         )
+        # Whether `FeatureReader._named` would take one array of all the numbers.
         spreads = (
             is_simple and not strings and all(each.kind == "number" or each.width > 1 for each in numeric)
         )

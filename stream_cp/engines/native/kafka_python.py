@@ -2,6 +2,10 @@
 
 The client has no public way to do that, so this reaches into its fetcher and its accumulator. Checksums, compression,
 aborted transactions, sequence numbers and retries remain the client's work.
+
+To read, the client is shown each record batch as a single record (`_WholeBatch`). When it asks for a partition's
+records, they are put into a list that the consumer holds, and the client gets only their number (`_PartitionRecords`).
+After the poll, `_Consumer` gives what is in that list, and ignores the client's own result.
 """
 
 import time
@@ -83,6 +87,7 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
                 self._taken.append(
                     self._current if len(rows) == len(self._current) else self._current.take(rows)
                 )
+                # The client has moved this past the whole record batch, of which only a part may have been taken.
                 self.next_fetch_offset = Packed(self._current)[rows[-1]].offset + 1
                 self._used, count = rows.stop, count + len(rows)
         return range(count)

@@ -5,11 +5,12 @@ from typing import Any
 
 import stream_cp_native as native
 
+from stream_cp.engines.native.copying import CachesNative
 from stream_cp.messages.plain_features import NOT_PLAIN, PlainFeatures
 from stream_cp.model.schema import Rows
 
 
-class NativePlainFeatures(PlainFeatures):
+class NativePlainFeatures(CachesNative, PlainFeatures):
     def __call__(self, features: dict[Any, Any]) -> Rows | None:
         if not self._is_plain or (numbers := self._named.row(features)) is None:
             return super().__call__(features)

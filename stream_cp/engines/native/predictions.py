@@ -9,6 +9,7 @@ import stream_cp_native as native
 from stream_cp.adapt.lineup import LineupAnswers
 from stream_cp.adapt.predictor import Answers
 from stream_cp.engines.native.batch import Packed, packed
+from stream_cp.engines.native.copying import CachesNative
 from stream_cp.messages.events import Events
 from stream_cp.messages.prediction_records import TRACING, PredictionRecords
 from stream_cp.messages.predictions import AnyPrediction, LineupWriter, Prediction, PredictionWriter, encode
@@ -16,7 +17,7 @@ from stream_cp.model.draws import audited
 from stream_cp.transports.base import Record
 
 
-class NativePredictionWriter(PredictionWriter):
+class NativePredictionWriter(CachesNative, PredictionWriter):
     def __call__(self, answers: Answers, copied: Sequence[dict[str, Any]] = ()) -> list[AnyPrediction]:
         # Ready-made JSON has six decimals where a float may have fewer, and the engines must write the same bytes.
         if self._ready_made or not _is_covered(answers, copied):
@@ -24,6 +25,7 @@ class NativePredictionWriter(PredictionWriter):
         first = self._version, answers.revision, self._policy.delta
         last = self._policy.class_delta or None, self._output.sparse or None
         audits = self._audits(answers) or [None] * len(answers.ids)
+        # The native part of a row is the fields of `Prediction` from `prediction` to `p_values`, in their order.
         rows = zip(answers.ids, self._native.fields(answers.verdicts), audits, strict=True)
         return [Prediction(id, *first, *own, *last, audit) for id, own, audit in rows]
 

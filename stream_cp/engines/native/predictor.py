@@ -9,6 +9,7 @@ import numpy as np
 import stream_cp_native as native
 
 from stream_cp.adapt.predictor import Predictor, Thresholds
+from stream_cp.engines.native.copying import CachesNative
 from stream_cp.maths.arrays import Floats, Ints
 from stream_cp.maths.scores import Score
 from stream_cp.model.calibration import Calibration
@@ -45,7 +46,7 @@ class _Decider(Decider):
         return native.raise_top(_doubles(p), np.asarray(top, np.intp))
 
 
-class _Encoder(Encoder):
+class _Encoder(CachesNative, Encoder):
     def __call__(self, rows: Rows) -> Floats:
         matrix = self.compiled.encode(_doubles(rows.numbers))
         self._set_flags(matrix, rows.categories)
@@ -59,7 +60,7 @@ class _Encoder(Encoder):
         return native.Encoder(scaling, heavy, gappy, list(zip(*ramps, strict=True)), self.width)
 
 
-class _Network(Network):
+class _Network(CachesNative, Network):
     """numpy's matrix product is the faster one for a batch. For a single row, each call costs more than its work."""
 
     encoder: _Encoder
@@ -88,7 +89,7 @@ class _ReadColumn(NamedTuple):
     unknown: Floats
 
 
-class _TextLayer(TextLayer):
+class _TextLayer(CachesNative, TextLayer):
     def bags(self, rows: Rows) -> list[Any]:
         read = (self._native.read(rows.categories[:, at].tolist(), at, words) for at in self.columns)
         return [_ReadColumn(logits, *masses.T) for logits, masses in read]
@@ -107,7 +108,7 @@ class _RatioScore(Score, frozen=True):
         return np.log(native.ratios(_doubles(probabilities)))
 
 
-class _Calibration(Calibration):
+class _Calibration(CachesNative, Calibration):
     def p_values(self, scores: Floats) -> Floats:
         return self._native.p_values(_doubles(scores))
 

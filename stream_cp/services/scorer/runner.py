@@ -1,4 +1,4 @@
-"""Drives a scorer on a transport: poll, score, send, and commit about ten times a second."""
+"""Drives a scorer on a transport: poll, score, send, and commit about ten times a second, or sooner when idle."""
 
 import gc
 import math
