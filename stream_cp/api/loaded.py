@@ -58,8 +58,9 @@ def load(store: str | os.PathLike[str], version: str | int | None = None, **sett
 
     `settings` are those of `stream-cp predict`, such as `delta=0.05`, `p_values=True` or `engine="python"`.
     """
+    choice = arguments.given({"engine": settings.pop("engine", None)}, EngineChoice)[EngineChoice]
     with arguments.errors_without_flags():
-        engine = chosen_engine(arguments.settings(EngineChoice, {"engine": settings.pop("engine", None)}))
+        engine = chosen_engine(choice)
     return LoadedModel(stored_model(store, version, settings, engine))
 
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import stream_cp
 from stream_cp.engines.choice import chosen_engine
 from stream_cp.errors import UserError
 from stream_cp.settings.scoring import EngineChoice
@@ -37,3 +38,8 @@ def test_without_a_usable_native_engine_auto_is_python_and_native_names_the_caus
 
 def test_auto_takes_the_native_engine_once_it_is_installed():
     assert engine_named("native").name == chosen_engine(EngineChoice()).name == "native"
+
+
+def test_a_misspelt_engine_is_refused_with_the_right_spelling(tmp_path):
+    with pytest.raises(UserError, match=r"engine='Native' is not valid: .*native"):
+        stream_cp.load(tmp_path, engine="Native")
