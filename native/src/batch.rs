@@ -1,8 +1,8 @@
-//! Many Kafka records in one buffer.
+//! Many Kafka records in a few buffers.
 
 use std::ops::Range;
 
-/// Where some bytes are in a batch's buffer.
+/// Where some bytes are in one of a batch's buffers.
 type Span = Range<usize>;
 
 /// A header's name and value.
@@ -44,7 +44,10 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Batch {
+    /// The values of the records and of their headers.
     bytes: Vec<u8>,
+    /// Keys lie apart, so that copying them to predictions does not miss the processor's cache for each one.
+    keys: Vec<u8>,
     entries: Vec<Entry>,
     topics: Vec<String>,
     /// The names of all headers, one after another.
@@ -68,7 +71,7 @@ impl Batch {
 
     /// The bytes of all keys, values and header values.
     pub fn bytes(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + self.keys.len()
     }
 
     pub fn topics(&self) -> &[String] {
@@ -80,12 +83,12 @@ impl Batch {
             self.topics.push(record.topic.to_owned());
             self.topics.len() - 1
         });
-        let start = self.bytes.len();
-        let (key, value, first) = (self.store(record.key), self.store(record.value), self.headers.len());
-        self.largest_without_headers = self.largest_without_headers.max(self.bytes.len() - start);
+        let (start, first) = (self.bytes(), self.headers.len());
+        let (key, value) = (store(&mut self.keys, record.key), store(&mut self.bytes, record.value));
+        self.largest_without_headers = self.largest_without_headers.max(self.bytes() - start);
         for (name, value) in headers {
             self.names.push_str(name);
-            let header = (self.names.len() - name.len()..self.names.len(), self.store(value));
+            let header = (self.names.len() - name.len()..self.names.len(), store(&mut self.bytes, value));
             self.headers.push(header);
         }
         let (headers, Record { time, partition, offset, .. }) = (first..self.headers.len(), record);
@@ -102,8 +105,8 @@ impl Batch {
         let entry = &self.entries[row];
         Record {
             topic: &self.topics[entry.topic],
-            value: self.stored(&entry.value),
-            key: self.stored(&entry.key),
+            value: stored(&self.bytes, &entry.value),
+            key: stored(&self.keys, &entry.key),
             time: entry.time,
             partition: entry.partition,
             offset: entry.offset,
@@ -116,7 +119,7 @@ impl Batch {
 
     pub fn headers(&self, row: usize) -> impl ExactSizeIterator<Item = Header<'_>> {
         let headers = &self.headers[self.entries[row].headers.clone()];
-        headers.iter().map(|(name, value)| (&self.names[name.clone()], self.stored(value)))
+        headers.iter().map(|(name, value)| (&self.names[name.clone()], stored(&self.bytes, value)))
     }
 
     /// The bytes of a record's key, value and headers, with `overhead` more for each header.
@@ -147,14 +150,14 @@ impl Batch {
         }
         rows
     }
+}
 
-    fn store(&mut self, bytes: Option<&[u8]>) -> Option<Span> {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(bytes?);
-        Some(start..self.bytes.len())
-    }
+fn store(buffer: &mut Vec<u8>, bytes: Option<&[u8]>) -> Option<Span> {
+    let start = buffer.len();
+    buffer.extend_from_slice(bytes?);
+    Some(start..buffer.len())
+}
 
-    fn stored(&self, span: &Option<Span>) -> Option<&[u8]> {
-        span.clone().map(|span| &self.bytes[span])
-    }
+fn stored<'a>(buffer: &'a [u8], span: &Option<Span>) -> Option<&'a [u8]> {
+    span.clone().map(|span| &buffer[span])
 }

@@ -148,15 +148,16 @@ fn millionths(value: f64) -> u32 {
 /// A value from 0 to 1, with six decimals.
 #[inline]
 fn fixed(value: f64) -> [u8; 8] {
-    const THREE_DIGITS: [[u8; 3]; 1000] = {
-        let (mut table, mut n) = ([[0; 3]; 1000], 0);
-        while n < 1000 {
-            table[n] = [b'0' + (n / 100) as u8, b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8];
+    /// For each count of thousandths, its five characters, such as 0.042, as the low bytes of a word.
+    const THOUSANDTHS: [u64; 1001] = {
+        let (mut table, mut n) = ([0; 1001], 0);
+        while n <= 1000 {
+            let digits = (n / 1000) | (n / 100 % 10) << 16 | (n / 10 % 10) << 24 | (n % 10) << 32;
+            table[n as usize] = digits + u64::from_le_bytes(*b"0.000\0\0\0");
             n += 1;
         }
         table
     };
-    let units = millionths(value) as usize;
-    let ([a, b, c], [d, e, f]) = (THREE_DIGITS[units / 1000 % 1000], THREE_DIGITS[units % 1000]);
-    [b'0' + u8::from(units >= 1_000_000), b'.', a, b, c, d, e, f]
+    let units = millionths(value).min(1_000_000) as usize;
+    (THOUSANDTHS[units / 1000] | THOUSANDTHS[units % 1000] >> 16 << 40).to_le_bytes()
 }

@@ -41,6 +41,22 @@ fn every_short_string_of_number_characters_is_read_as_serde_json_reads_it() {
     }
 }
 
+#[test]
+fn a_number_is_read_as_serde_json_reads_it_with_any_length_and_any_place_for_its_point() {
+    for length in 1..=10 {
+        for (sign, point) in ["", "-"].into_iter().flat_map(|sign| (0..=length + 1).map(move |at| (sign, at)))
+        {
+            let mut number = "9817263549"[..length].to_owned();
+            if point <= length {
+                number.insert(point, '.');
+            }
+            let message = format!(r#"{{"a":{sign}{number},"id":"some name"}}"#);
+            let is_valid = point != 0 && point != length;
+            assert_eq!(checks::json::check(message.as_bytes()) > 0, is_valid, "{sign}{number}");
+        }
+    }
+}
+
 fn check_seeds(target: &str, check: fn(&[u8]) -> usize) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(target);
     let mut accepted = 0;

@@ -14,6 +14,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use template::{Slot, Template};
+use values::ShortNumber;
 
 /// What a field holds, and the column that it goes to.
 #[derive(Clone, Copy, Debug)]
@@ -73,11 +74,13 @@ impl Columns {
 pub struct Decoder {
     layout: Layout,
     template: Template,
+    /// A row's short numbers, each with its column. Converting them in a loop of their own is faster.
+    short: Vec<(usize, ShortNumber)>,
 }
 
 impl Decoder {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, template: Template::default() }
+        Self { short: vec![Default::default(); layout.width], layout, template: Template::default() }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -96,7 +99,7 @@ impl Decoder {
         }
     }
 
-    fn add_row(&self, message: &[u8], columns: &mut Columns) -> bool {
+    fn add_row(&mut self, message: &[u8], columns: &mut Columns) -> bool {
         let Columns { numbers, spans, text } = columns;
         let before = (numbers.len(), spans.len(), text.len());
         numbers.resize(before.0 + self.layout.width, f64::NAN);
@@ -110,18 +113,29 @@ impl Decoder {
         row.is_some()
     }
 
+    #[inline(never)]
     fn fill_row(
-        &self,
+        &mut self,
         message: &[u8],
         numbers: &mut [f64],
         spans: &mut [Option<Range<usize>>],
         text: &mut String,
     ) -> Option<()> {
-        let mut rest = message;
+        let (mut rest, short, mut count) = (message, &mut self.short[..], 0);
         for step in &self.template.steps {
             rest = self.template.after_literal(step, rest)?;
             let length = match step.slot {
-                Slot::Number(column) => values::number(rest, &mut numbers[column])?,
+                Slot::Number(column) => match values::short_number(rest) {
+                    Some((number, length)) => {
+                        (short[count], count) = ((column, number), count + 1);
+                        length
+                    }
+                    None => {
+                        let (number, length) = values::any_number(rest)?;
+                        numbers[column] = number;
+                        length
+                    }
+                },
                 Slot::String(column) => {
                     let start = text.len();
                     let length = values::string(rest, &self.layout.strings[column], text)?;
@@ -132,6 +146,7 @@ impl Decoder {
             };
             rest = rest.get(length..)?;
         }
+        short[..count].iter().for_each(|(column, number)| numbers[*column] = number.value());
         self.template.ends_with(rest).then_some(())
     }
 }

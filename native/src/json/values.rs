@@ -12,20 +12,36 @@ const MOST_NUMBER_BYTES: usize = 64;
 const EACH_BYTE: u64 = u64::MAX / 0xFF;
 const TOP_BITS: u64 = EACH_BYTE * 0x80;
 
-/// A feature's number. True and false are 1 and 0, and null is NaN.
-#[inline(always)]
-pub fn number(bytes: &[u8], into: &mut f64) -> Option<usize> {
-    let (value, length) = short_number(bytes).or_else(|| any_number(bytes))?;
-    *into = value;
-    Some(length)
+/// A number that has been checked, and is yet to be converted.
+#[derive(Clone, Copy, Default)]
+pub struct ShortNumber {
+    /// The value of a digit in each byte, with the first digit in the lowest.
+    digits: u64,
+    /// A power of ten, with the number's sign.
+    divisor: f64,
+}
+
+impl ShortNumber {
+    pub fn value(self) -> f64 {
+        // Neighbouring digits are joined into twos, fours and then all eight.
+        let twos = self.digits.wrapping_mul(1 + (10 << 8)) >> 8 & 0x00FF_00FF_00FF_00FF;
+        let fours = twos.wrapping_mul(1 + (100 << 16)) >> 16 & 0x0000_FFFF_0000_FFFF;
+        let all = (fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as u32;
+        // Both operands are exact, so the quotient is the nearest double, as any correct parser would give.
+        f64::from(all) / self.divisor
+    }
 }
 
 /// A number of up to eight characters after its sign, with no exponent.
 ///
 /// All eight are handled at once as one word, because branches on the sign and the length cannot be predicted.
 #[inline(always)]
-fn short_number(bytes: &[u8]) -> Option<(f64, usize)> {
-    const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+pub fn short_number(bytes: &[u8]) -> Option<(ShortNumber, usize)> {
+    /// By the sign, and by the byte that the point is in once the number ends the word. 8 stands for no point.
+    const DIVISORS: [[f64; 9]; 2] = [
+        [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e0],
+        [-1e7, -1e6, -1e5, -1e4, -1e3, -1e2, -1e1, -1e0, -1e0],
+    ];
     let window: &[u8; 10] = bytes.first_chunk()?;
     // The next value cannot be started on until this one's length is known, so that comes first, in few steps. It is
     // only a guess until the checks below have passed: the number ends at the first byte outside '.' to '9'. That
@@ -33,34 +49,26 @@ fn short_number(bytes: &[u8]) -> Option<(f64, usize)> {
     let after_first = u64::from_le_bytes(*window[1..].first_chunk()?);
     let length = 1 + first_marked(at_least(after_first, b':') | !at_least(after_first, b'.'));
     let sign = usize::from(window[0] == b'-');
-    let (unsigned, characters) = (&window[sign..], length - sign);
-    if (characters == 0) | (characters > 8) | matches!(window[length], b'0'..=b'9' | b'.' | b'e' | b'E') {
+    let (unsigned, characters) = (u64::from_le_bytes(*window[sign..].first_chunk()?), length - sign);
+    // Only white space, a comma or a closing bracket can follow a value, and those brackets are the only such bytes
+    // above the comma.
+    let goes_on = window[length] > b',' && !matches!(window[length], b'}' | b']');
+    let starts_badly = unsigned as u8 == b'.' || unsigned & 0xF0FF == u64::from_le_bytes(*b"00\0\0\0\0\0\0");
+    if !(1..=8).contains(&characters) || goes_on || starts_badly {
         return None;
     }
-    // A digit becomes its value, and the bytes after the number become 0.
-    let word = u64::from_le_bytes(*unsigned.first_chunk()?) ^ (EACH_BYTE * u64::from(b'0'));
-    let word = word & u64::MAX >> (8 * (8 - characters));
-    let others = (at_least(word, 10) | word) & TOP_BITS;
-    let whole = first_marked(others).min(characters);
-    if (whole == 0) | (whole > 1) & (unsigned[0] == b'0') {
+    // A digit becomes its value. The number is moved to the end of the word, with zeros before it.
+    let word = (unsigned ^ (EACH_BYTE * u64::from(b'0'))) << (8 * (8 - characters));
+    // At most one byte may be no digit. It must be a point, and must not be the last.
+    let point = (at_least(word, 10) | word) & TOP_BITS;
+    let unlike_a_point = (word ^ (EACH_BYTE * u64::from(b'.' ^ b'0'))) & ((point >> 7) * 0xFF);
+    if point & point.wrapping_sub(1) | unlike_a_point | point >> 63 != 0 {
         return None;
     }
-    let (digits, decimals) = if others == 0 {
-        (word, 0)
-    } else if others.is_power_of_two() & (unsigned[whole] == b'.') & (whole + 1 < characters) {
-        let before_point = (1 << (8 * whole)) - 1;
-        (word & before_point | word >> 8 & !before_point, characters - whole - 1)
-    } else {
-        return None;
-    };
-    // With zeros shifted in before them, neighbouring digits are joined into twos, fours and then all eight.
-    let mut value = digits << (8 * (8 - whole - decimals));
-    value = (value * 10 + (value >> 8)) & 0x00FF_00FF_00FF_00FF;
-    value = (value * 100 + (value >> 16)) & 0x0000_FFFF_0000_FFFF;
-    value = (value * 10_000 + (value >> 32)) & 0xFFFF_FFFF;
-    // Both operands are exact, so the quotient is the nearest double, as any correct parser would give.
-    let magnitude = f64::from(value as u32) / POWERS_OF_TEN[decimals];
-    Some((f64::from_bits(magnitude.to_bits() | (sign as u64) << 63), length))
+    // The digits before the point move up into its place.
+    let up_to_point = (point << 1).saturating_sub(1);
+    let digits = word & !up_to_point | word << 8 & up_to_point;
+    Some((ShortNumber { digits, divisor: DIVISORS[sign][first_marked(point)] }, length))
 }
 
 /// Sets the top bit of each ASCII byte that is at least `least`. The other bits mean nothing.
@@ -73,8 +81,9 @@ fn first_marked(word: u64) -> usize {
     ((word & TOP_BITS).trailing_zeros() / 8) as usize
 }
 
+/// A feature's number. True and false are 1 and 0, and null is NaN.
 #[inline(never)]
-fn any_number(bytes: &[u8]) -> Option<(f64, usize)> {
+pub fn any_number(bytes: &[u8]) -> Option<(f64, usize)> {
     let mut json = Jiter::new(bytes);
     let value = match json.peek().ok()? {
         Peek::Null => json.known_null().ok().map(|()| f64::NAN)?,
@@ -91,6 +100,7 @@ fn float(json: &mut Jiter, kind: Peek) -> Option<f64> {
 }
 
 /// Appends a string to `text`, or nothing if it is missing. A whole number counts as its digits.
+#[inline(never)]
 pub fn string(bytes: &[u8], rule: &StringRule, text: &mut String) -> Option<usize> {
     let mut json = Jiter::new(bytes);
     let is_feature = matches!(rule, StringRule::Feature { .. });
@@ -119,6 +129,7 @@ pub fn string(bytes: &[u8], rule: &StringRule, text: &mut String) -> Option<usiz
 }
 
 /// Any valid value.
+#[inline(never)]
 pub fn unused(bytes: &[u8]) -> Option<usize> {
     let mut json = Jiter::new(bytes);
     let kind = json.peek().ok()?;

@@ -61,7 +61,7 @@ impl Open {
         }
         messages.truncate(count);
         // SAFETY: librdkafka has just given these messages.
-        let bytes = messages.iter().map(|message| unsafe { (**message).len + (**message).key_len }).sum();
+        let bytes = messages.iter().map(|message| unsafe { (**message).len }).sum();
         let (mut batch, mut notices) = (Batch::with_capacity(count, bytes), Vec::new());
         for message in messages {
             // SAFETY: The same holds. Each is destroyed once, after it has been copied.

@@ -99,14 +99,30 @@ impl Tracked {
         Self { thresholds: thresholds.to_vec(), stretches: std::iter::once(first).chain(later).collect() }
     }
 
+    /// `p_value` for each score.
+    ///
+    /// Most scores are above all the thresholds, but not predictably. So all are first treated as such, in a loop that
+    /// can be vectorised. The others are then listed without a branch, and put right.
+    pub fn p_values(&self, scores: &[f64], p: &mut [f64]) {
+        const BLOCK: usize = 256;
+        let Stretch { edge, floor, .. } = self.stretches[0];
+        let mut others = [0; BLOCK];
+        for (scores, p) in scores.chunks(BLOCK).zip(p.chunks_mut(BLOCK)) {
+            for (out, score) in p.iter_mut().zip(scores) {
+                *out = round_up(floor * (1.0 / (1.0 + (score - edge))));
+            }
+            let mut count = 0;
+            for (at, &score) in scores.iter().enumerate() {
+                others[count] = at;
+                count += usize::from(score <= edge);
+            }
+            others[..count].iter().for_each(|&at| p[at] = self.p_value(scores[at]));
+        }
+    }
+
     /// Rounded up to whole millionths.
     #[inline]
     pub fn p_value(&self, score: f64) -> f64 {
-        // With many classes, nearly every score is above all the thresholds.
-        let first = &self.stretches[0];
-        if score > first.edge {
-            return round_up(first.floor * (1.0 / (1.0 + (score - first.edge))));
-        }
         let place = self.thresholds.iter().filter(|threshold| score <= **threshold).count();
         let Stretch { edge, floor, rise, tail } = self.stretches[place];
         let depth = edge - score;
@@ -119,6 +135,9 @@ impl Tracked {
 /// `stream_cp.maths.conformal.round_up`. It avoids `ceil`, which on plain x86-64 is a call into the C library.
 fn round_up(p: f64) -> f64 {
     let exact = p * P_UNITS - 1e-7;
-    let below = exact as i32;
-    f64::from(below.saturating_add((f64::from(below) < exact).into()).max(1)) / P_UNITS
+    // A double this large has no fraction, so adding it rounds to the nearest whole number.
+    const WHOLE: f64 = (1u64 << 52) as f64;
+    let nearest = exact + WHOLE - WHOLE;
+    let units = nearest + if nearest < exact { 1.0 } else { 0.0 };
+    (if units > 1.0 { units } else { 1.0 }) / P_UNITS
 }

@@ -137,7 +137,14 @@ impl Tracked {
     }
 
     fn p_values<'py>(&self, scores: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py, f64>> {
-        by_class(&scores, &self.0, p_values::Tracked::p_value)
+        match &self.0[..] {
+            [shared] => {
+                let mut p = vec![0.0; scores.len()];
+                shared.p_values(&values(&scores)?, &mut p);
+                matrix(scores.py(), scores.shape()[0], scores.shape()[1], p)
+            }
+            tables => by_class(&scores, tables, p_values::Tracked::p_value),
+        }
     }
 }
 
