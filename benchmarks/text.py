@@ -135,6 +135,9 @@ def speed(data, work, rounds, only):
         field["encoder-as-teacher, confluent"] = scorer("encoder-as-teacher", "--client", "confluent")
         field["default, confluent"] = scorer("default", "--client", "confluent")
         field["default, confluent, native"] = scorer("default", "--client", "confluent", *NATIVE)
+        field["default, confluent, native, lingering"] = scorer(
+            "default", "--client", "confluent", *NATIVE, "--kafka-option", "linger.ms=20"
+        )
         field = {kind: contender for kind, contender in field.items() if kind in (only or field)}
         for _ in range(rounds):
             for kind, contender in field.items():
