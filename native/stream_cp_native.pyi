@@ -14,7 +14,7 @@ stream_cp_native: ModuleType
 """The shared library itself, which is also librdkafka's plugin."""
 
 class Batch:
-    """Kafka records in one buffer."""
+    """Kafka records in native memory."""
 
     def __init__(self, records: Sequence[Any]) -> None: ...
     def __len__(self) -> int: ...

@@ -57,6 +57,7 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// `bytes` is the room for values. Keys are small, and their buffer grows as it is needed.
     pub fn with_capacity(records: usize, bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes), entries: Vec::with_capacity(records), ..Self::default() }
     }

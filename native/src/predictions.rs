@@ -159,5 +159,6 @@ fn fixed(value: f64) -> [u8; 8] {
         table
     };
     let units = millionths(value).min(1_000_000) as usize;
+    // The last three digits come from the same table: their "0." is dropped, and they follow the first five characters.
     (THOUSANDTHS[units / 1000] | THOUSANDTHS[units % 1000] >> 16 << 40).to_le_bytes()
 }

@@ -32,7 +32,7 @@ impl ShortNumber {
     }
 }
 
-/// A number of up to eight characters after its sign, with no exponent.
+/// A number of up to eight characters after its sign, with no exponent. `None` leaves the value to `any_number`.
 ///
 /// All eight are handled at once as one word, because branches on the sign and the length cannot be predicted.
 #[inline(always)]
@@ -50,9 +50,10 @@ pub fn short_number(bytes: &[u8]) -> Option<(ShortNumber, usize)> {
     let length = 1 + first_marked(at_least(after_first, b':') | !at_least(after_first, b'.'));
     let sign = usize::from(window[0] == b'-');
     let (unsigned, characters) = (u64::from_le_bytes(*window[sign..].first_chunk()?), length - sign);
-    // Only white space, a comma or a closing bracket can follow a value, and those brackets are the only such bytes
-    // above the comma.
+    // Only white space, a comma or a closing bracket can follow a value, and of those only the brackets come after the
+    // comma in ASCII.
     let goes_on = window[length] > b',' && !matches!(window[length], b'}' | b']');
+    // JSON has no number that starts with a point, or with a zero and another digit. Digits are 0x30 to 0x39.
     let starts_badly = unsigned as u8 == b'.' || unsigned & 0xF0FF == u64::from_le_bytes(*b"00\0\0\0\0\0\0");
     if !(1..=8).contains(&characters) || goes_on || starts_badly {
         return None;
@@ -62,7 +63,8 @@ pub fn short_number(bytes: &[u8]) -> Option<(ShortNumber, usize)> {
     // At most one byte may be no digit. It must be a point, and must not be the last.
     let point = (at_least(word, 10) | word) & TOP_BITS;
     let unlike_a_point = (word ^ (EACH_BYTE * u64::from(b'.' ^ b'0'))) & ((point >> 7) * 0xFF);
-    if point & point.wrapping_sub(1) | unlike_a_point | point >> 63 != 0 {
+    let (second_point, last_is_point) = (point & point.wrapping_sub(1), point >> 63);
+    if (second_point | unlike_a_point | last_is_point) != 0 {
         return None;
     }
     // The digits before the point move up into its place.

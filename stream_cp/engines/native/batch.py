@@ -1,4 +1,4 @@
-"""A batch of records in one native buffer."""
+"""A batch of records in native memory."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

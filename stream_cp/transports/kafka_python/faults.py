@@ -42,8 +42,7 @@ def fault(error: Exception) -> UserError | Interrupted:
         return options.request_refused(error)
     if isinstance(error, errors.CorruptRecordError) and "UnicodeDecodeError" in str(error):
         return UserError(
-            "kafka-python cannot read past a header name that is not UTF-8; "
-            "use --client confluent or --engine native"
+            "kafka-python cannot read past a header name that is not UTF-8; use --client confluent"
         )
     if isinstance(error, errors.KafkaConfigurationError):
         return UserError(f"kafka-python refused its settings ({error}); check each --kafka-option")
