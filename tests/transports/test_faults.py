@@ -4,6 +4,7 @@ import itertools
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -179,6 +180,22 @@ def test_a_header_name_that_is_not_utf8_is_dropped_or_explained(kafka):
         for client in INSTALLED_CLIENTS[1:]:
             rig.transport = connected(kafka, client)
             assert [(record.value, record.headers) for record in rig.read(rig.source)] == [(b"event", ())]
+
+
+@pytest.mark.parametrize("client", [each for each in CLIENTS + NATIVE_CLIENTS if "confluent" in each])
+def test_a_librdkafka_consumer_outlives_its_topic(kafka, admin, client):
+    """The lost partition is reported among the records, but as an error that is meant for a callback."""
+    # By default, a topic counts as lost only once the client has known it for 30 seconds.
+    options = {"topic.metadata.propagation.max.ms": "1", "topic.metadata.refresh.interval.ms": "200"}
+    with Rig(connected(kafka, client, kafka_option=options)) as rig:
+        rig.feed([b"before"])
+        reader = rig.reader(rig.source, rig.sink)
+        take(reader, 1)
+        admin.delete_topics([rig.source])
+        deadline = time.monotonic() + 3
+        until(lambda: reader.poll(10, 0.05) or time.monotonic() > deadline)
+        rig.write([Record(rig.sink, b"after")])
+        assert values(take(reader, 1)) == [b"after"]
 
 
 def test_partitions_added_later_are_read(kafka, admin):

@@ -110,5 +110,6 @@ def test_the_documented_acls_are_needed_and_enough(log_in, secure_kafka, caplog)
         assert copies_exactly_once(rig)
         until(rig.lease().held)
         guest.extend_retention(rig.source, 1e9)
-        [warning] = [record for record in caplog.records if record.levelno > logging.DEBUG]
+        ours = (record for record in caplog.records if record.name.startswith("stream_cp"))
+        [warning] = [record for record in ours if record.levelno > logging.DEBUG]
         assert f"retention.ms of {rig.source}" in warning.getMessage()

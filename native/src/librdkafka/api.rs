@@ -8,7 +8,7 @@ use libloading::Library;
 macro_rules! opaque_types {
     ($($name:ident),*) => { $(#[repr(C)] pub struct $name([u8; 0]);)* };
 }
-opaque_types!(Conf, Kafka, Queue, Topic, Headers);
+opaque_types!(Conf, Event, Kafka, Queue, Topic, Headers);
 
 /// `rd_kafka_resp_err_t`, in which 0 is no error.
 pub type Code = c_int;
@@ -27,6 +27,14 @@ pub struct Message {
     pub key_len: usize,
     pub offset: i64,
     pub opaque: *mut c_void,
+}
+
+/// The first fields of `rd_kafka_topic_partition_t`, which only librdkafka makes.
+#[repr(C)]
+pub struct Position {
+    pub topic: *const c_char,
+    pub partition: i32,
+    pub offset: i64,
 }
 
 pub type OnNew = unsafe extern "C" fn(*mut Kafka, *const Conf, *mut c_void, *mut c_char, usize) -> Code;
@@ -63,11 +71,15 @@ functions! {
     queue_get_partition(*mut Kafka, *const c_char, i32) -> *mut Queue;
     queue_forward(*mut Queue, *mut Queue);
     queue_destroy(*mut Queue);
-    consume_batch_queue(*mut Queue, c_int, *mut *mut Message, usize) -> isize;
+    queue_poll(*mut Queue, c_int) -> *mut Event;
+    event_message_next(*mut Event) -> *const Message;
+    event_error(*mut Event) -> Code;
+    event_error_string(*mut Event) -> *const c_char;
+    event_topic_partition(*mut Event) -> *mut Position;
+    event_destroy(*mut Event);
+    topic_partition_destroy(*mut Position);
     message_timestamp(*const Message, *mut c_int) -> i64;
     message_headers(*const Message, *mut *mut Headers) -> Code;
-    message_errstr(*const Message) -> *const c_char;
-    message_destroy(*mut Message);
     header_get_all(*const Headers, usize, *mut *const c_char, *mut *const u8, *mut usize) -> Code;
     topic_new(*mut Kafka, *const c_char, *mut c_void) -> *mut Topic;
     topic_name(*const Topic) -> *const c_char;

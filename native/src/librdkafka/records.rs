@@ -5,7 +5,9 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
 use std::slice;
 
-use super::api::{Api, COPY_PAYLOAD, Code, Kafka, Message, PARTITION_UNASSIGNED, Queue, Topic};
+use super::api::{
+    Api, COPY_PAYLOAD, Code, Event, Kafka, Message, PARTITION_UNASSIGNED, Position, Queue, Topic,
+};
 use crate::batch::{Batch, Header, Record, seconds};
 
 /// An error, or the end of a partition, which librdkafka reports among the records.
@@ -53,21 +55,29 @@ impl Open {
     }
 
     /// Up to `limit` records. It waits for the first, and never for more.
+    ///
+    /// It takes them as events. librdkafka's functions that take a batch pass some errors, such as that of a deleted
+    /// topic, to confluent-kafka's callback, which aborts the process unless confluent-kafka made the call.
     pub fn consume(&mut self, limit: usize, timeout_ms: i32) -> (Batch, Vec<Notice>) {
-        let mut messages = vec![null_mut(); limit];
-        let mut count = self.fill(&mut messages, 0);
-        if count == 0 && limit > 0 && timeout_ms > 0 && self.fill(&mut messages[..1], timeout_ms) == 1 {
-            count = 1 + self.fill(&mut messages[1..], 0);
-        }
-        messages.truncate(count);
-        // SAFETY: librdkafka has just given these messages.
-        let bytes = messages.iter().map(|message| unsafe { (**message).len }).sum();
-        let (mut batch, mut notices) = (Batch::with_capacity(count, bytes), Vec::new());
-        for message in messages {
-            // SAFETY: The same holds. Each is destroyed once, after it has been copied.
+        let (api, queue) = (self.api, self.queue());
+        let next = |count| {
+            // SAFETY: The queue exists. An event's message, which is null if it has none, lasts as long as the event.
             unsafe {
-                self.copy(&*message, &mut batch, &mut notices);
-                (self.api.message_destroy)(message);
+                let event = (api.queue_poll)(queue, if count == 0 { timeout_ms.max(0) } else { 0 });
+                (!event.is_null()).then(|| (event, (api.event_message_next)(event).as_ref()))
+            }
+        };
+        let events: Vec<(*mut Event, Option<&Message>)> = (0..limit).map_while(next).collect();
+        let bytes = events.iter().filter_map(|(_, message)| *message).map(|message| message.len).sum();
+        let (mut batch, mut notices) = (Batch::with_capacity(events.len(), bytes), Vec::new());
+        for (event, message) in events {
+            // SAFETY: librdkafka has just given these events. Each is destroyed once, after it has been copied.
+            unsafe {
+                match message {
+                    Some(message) if message.err == 0 => self.copy(message, &mut batch),
+                    _ => notices.push(self.notice(event)),
+                }
+                (api.event_destroy)(event);
             }
         }
         (batch, notices)
@@ -119,30 +129,16 @@ impl Open {
         self.topics.get(name).copied()
     }
 
-    /// Returns how many messages it has put at the start of the slice.
-    fn fill(&mut self, messages: &mut [*mut Message], timeout_ms: i32) -> usize {
-        let queue = self.queue();
-        // SAFETY: The queue exists, and librdkafka writes no more pointers than it is told there is room for.
-        let count = unsafe {
-            (self.api.consume_batch_queue)(queue, timeout_ms, messages.as_mut_ptr(), messages.len())
-        };
-        count.try_into().unwrap_or(0)
-    }
-
     /// # Safety
     ///
-    /// The message must be one that `fill` gave.
-    unsafe fn copy(&self, message: &Message, batch: &mut Batch, notices: &mut Vec<Notice>) {
-        let (api, &Message { err: code, partition, offset, .. }) = (self.api, message);
-        // SAFETY: The strings and buffers of a message last until it is destroyed, and each pointer is null or has
-        // the length that is given with it. A timestamp's type need not be asked for.
+    /// The message must be that of an event which still exists.
+    unsafe fn copy(&self, message: &Message, batch: &mut Batch) {
+        let (api, &Message { partition, offset, .. }) = (self.api, message);
+        // SAFETY: The strings and buffers of a message last as long as it does, and each pointer is null or has the
+        // length that is given with it. A timestamp's type need not be asked for.
         unsafe {
             let name = if message.topic.is_null() { null() } else { (api.topic_name)(message.topic) };
             let topic = terminated(name).to_str().unwrap_or_default();
-            if code != 0 {
-                let text = terminated((api.message_errstr)(message)).to_string_lossy().into_owned();
-                return notices.push(Notice { code, text, topic: topic.to_owned(), partition, offset });
-            }
             let (value, key) = (bytes(message.payload, message.len), bytes(message.key, message.key_len));
             let time = seconds((api.message_timestamp)(message, null_mut()));
             let headers = self.headers(message).unwrap_or_default();
@@ -150,11 +146,31 @@ impl Open {
         }
     }
 
+    /// # Safety
+    ///
+    /// The event must exist.
+    unsafe fn notice(&self, event: *mut Event) -> Notice {
+        let api = self.api;
+        // SAFETY: The text belongs to the event. The position is null, or is ours to read and then to destroy.
+        unsafe {
+            let owned = |pointer| terminated(pointer).to_string_lossy().into_owned();
+            let (code, text) = ((api.event_error)(event), owned((api.event_error_string)(event)));
+            let position = (api.event_topic_partition)(event);
+            if position.is_null() {
+                return Notice { code, text, topic: String::new(), partition: -1, offset: -1 };
+            }
+            let Position { topic, partition, offset } = *position;
+            let notice = Notice { code, text, topic: owned(topic), partition, offset };
+            (api.topic_partition_destroy)(position);
+            notice
+        }
+    }
+
     /// `None` if it has none, or if a name is not UTF-8, in which case confluent-kafka gives none either.
     ///
     /// # Safety
     ///
-    /// The message must be one that `fill` gave.
+    /// The message must be that of an event which still exists.
     unsafe fn headers<'a>(&self, message: &'a Message) -> Option<Vec<Header<'a>>> {
         let (mut list, mut headers) = (null_mut(), Vec::new());
         let (mut name, mut value, mut length) = (null(), null(), 0);
