@@ -4,12 +4,14 @@ import itertools
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource
 
@@ -196,6 +198,35 @@ def test_a_librdkafka_consumer_outlives_its_topic(kafka, admin, client):
         until(lambda: reader.poll(10, 0.05) or time.monotonic() > deadline)
         rig.write([Record(rig.sink, b"after")])
         assert values(take(reader, 1)) == [b"after"]
+
+
+def test_a_librdkafka_call_that_never_returns_interrupts_the_member(kafka, monkeypatch):
+    released, closed = threading.Event(), threading.Event()
+
+    class Stuck(Producer):
+        def send_offsets_to_transaction(self, *_):
+            released.wait(60)
+
+        def close(self):
+            closed.set()
+            super().close()
+
+    with Rig(connected(kafka, "confluent", connect_timeout=5)) as rig:
+        rig.feed([b"event"])
+        with monkeypatch.context() as patch:
+            patch.setattr("stream_cp.transports.confluent.producer.Producer", Stuck)
+            stuck = rig.member()
+        rig.copy(stuck, take(stuck, 1))
+        with pytest.raises(Interrupted, match="offsets were not added to the transaction in 5s"):
+            stuck.commit()
+        stuck.close()
+        assert not closed.is_set()
+        released.set()
+        assert closed.wait(30)
+        heir = rig.member()
+        rig.copy(heir, take(heir, 1))
+        heir.commit()
+        assert values(rig.read(rig.sink)) == [b"event"]
 
 
 def test_partitions_added_later_are_read(kafka, admin):

@@ -18,6 +18,7 @@ class ConfluentProducer:
     def __init__(self, config: dict[str, Any], patience: float) -> None:
         self._patience = patience
         self._faults = faults = Faults()
+        self._adding: Background | None = None
         callbacks = {
             "error_cb": faults.note,
             "logger": faults,
@@ -69,20 +70,35 @@ class ConfluentProducer:
             )
 
     def add_offsets(self, offsets: Offsets, membership: Any) -> None:
-        with translated():
-            self._producer.send_offsets_to_transaction(to_commit(offsets), membership, self._patience)
+        def add(_: object) -> None:
+            with translated():
+                self._producer.send_offsets_to_transaction(to_commit(offsets), membership, self._patience)
+
+        # If a coordinator crashes during this call, the client can wait for ever, whatever timeout it was given.
+        self._adding = Background("adding-offsets", add)
+        if not self._adding.wait(self._patience):
+            raise Interrupted(
+                f"offsets were not added to the transaction in {self._patience:g}s: {self._faults.last}"
+            )
+        self._adding.check()
 
     def commit(self) -> None:
         with translated():
             self._producer.commit_transaction(self._patience)
 
     def close(self, *, abort: bool) -> None:
+        def close(_: object) -> None:
+            # The client must not be freed under a call that is still waiting.
+            if self._adding is not None:
+                self._adding.wait(None)
+            self._producer.close()
+
         if abort:
             with suppress(Interrupted, UserError), translated():
                 self._producer.abort_transaction(CLOSING_SECONDS)
         with suppress(Interrupted, UserError), translated():
             self._producer.purge(blocking=False)
-        Background("closing", lambda _: self._producer.close()).stop()
+        Background("closing", close).stop()
 
     def _open(self, config: dict[str, Any]) -> Any:
         return Producer(config)
