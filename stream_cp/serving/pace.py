@@ -14,6 +14,8 @@ _UNLEARNT_LABELS = 100
 _LONGEST_WAIT = 1.0
 _GIVE_UP_SECONDS = 10.0
 """A loop that is this far behind is in a long training, or has stopped. Waiting would then only hold clients up."""
+_START_SECONDS = 60.0
+"""Waiting is not given up this soon after the start. On a busy machine, the recalibrator is slow to start."""
 
 
 class Pace:
@@ -23,6 +25,7 @@ class Pace:
         self._caught_up = caught_up
         self._stored: deque[tuple[float, int]] = deque()
         self._unlearnt = 0
+        self._may_give_up_at = time.time() + _START_SECONDS
 
     async def after_storing(self, labels: int) -> None:
         began = time.time()
@@ -30,7 +33,8 @@ class Pace:
         self._unlearnt += labels
         while (now := time.time()) < began + _LONGEST_WAIT:
             until = self._caught_up()
-            until = now if until < now - _GIVE_UP_SECONDS else until
+            if now > self._may_give_up_at and until < now - _GIVE_UP_SECONDS:
+                until = now
             while self._stored and self._stored[0][0] <= until:
                 self._unlearnt -= self._stored.popleft()[1]
             if self._unlearnt <= _UNLEARNT_LABELS:
