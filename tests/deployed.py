@@ -122,6 +122,18 @@ class Deployment(ExitStack):
 
         return so_far
 
+    def read_whole(self, topic):
+        """The committed records of a topic that has some. One poll of a new reader may return none."""
+        with closing(self.transport.reader([topic], {})) as reader:
+            records = []
+
+            def has_ended():
+                records.extend(reader.poll(10_000, 0.05))
+                return records and not reader.behind()
+
+            self.wait(has_ended)
+        return records
+
     def wait(self, condition, seconds=120):
         """The condition's first true value. If there is none in time, fails with the end of every log."""
         deadline = time.monotonic() + seconds

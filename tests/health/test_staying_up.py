@@ -133,7 +133,9 @@ def test_a_backfill_of_old_events_is_answered_and_joined(open_pipeline, labels):
     pipeline.wait(lambda: pipeline.count("outcomes") == 2100)
 
     assert pipeline.count("labels_unmatched") == pipeline.count("labels_past_horizon") == 0
-    assert min(record.time for record in pipeline.follow(pipeline.topics.observations)()) > time.time() - 600
+    assert (
+        min(record.time for record in pipeline.read_whole(pipeline.topics.observations)) > time.time() - 600
+    )
     assert "clock-skew" not in pipeline.problems()
 
 

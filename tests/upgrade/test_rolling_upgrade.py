@@ -51,7 +51,7 @@ def test_the_loop_goes_on_from_what_an_earlier_release_stored(kafka, tmp_path, r
         feed(0, 1000)
         feed(1000, 1500)
         # Only the present release writes headers, so this shows that the earlier one is what runs.
-        assert not any(record.headers for record in deployment.follow(deployment.topics.observations)())
+        assert not any(record.headers for record in deployment.read_whole(deployment.topics.observations))
         for step, name in enumerate(order):
             before, last_revision, start = running["monitor"].status(), revision(), 1500 + 600 * step
             assert running[name].stop() == 0
