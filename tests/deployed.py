@@ -19,6 +19,7 @@ from stream_cp.settings.connection import Connection
 from stream_cp.settings.pipeline import Pipeline
 from stream_cp.transports.connect import connect
 from tests.broker import free_ports
+from tests.transports.rig import drain
 
 COMMAND = (sys.executable, "-m", "stream_cp")
 
@@ -125,13 +126,8 @@ class Deployment(ExitStack):
     def read_whole(self, topic):
         """The committed records of a topic that has some. One poll of a new reader may return none."""
         with closing(self.transport.reader([topic], {})) as reader:
-            records = []
-
-            def has_ended():
-                records.extend(reader.poll(10_000, 0.05))
-                return records and not reader.behind()
-
-            self.wait(has_ended)
+            records = drain(reader)
+        assert records, f"{topic} is empty"
         return records
 
     def wait(self, condition, seconds=120):

@@ -17,6 +17,7 @@ from tests.broker import free_ports
 from tests.deployment.compose import ROOT, SERVICES, Stack, get, panel_queries, until
 from tests.deployment.receiver import SECRET, receiver
 from tests.programs import program
+from tests.transports.rig import drain
 
 pytestmark = pytest.mark.kafka
 
@@ -24,11 +25,9 @@ RULES = ROOT / "services/prometheus/rules.yml"
 
 
 def read(kafka, topic):
-    transport, records = connect(Connection(kafka, "confluent")), []
+    transport = connect(Connection(kafka, "confluent"))
     with closing(transport.reader([f"stream-cp.{topic}"], {})) as reader:
-        while reader.behind():
-            records += reader.poll(10_000, 0.1)
-    return [json.loads(record.value) for record in records]
+        return [json.loads(record.value) for record in drain(reader)]
 
 
 def board(stack):
